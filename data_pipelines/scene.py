@@ -1,0 +1,38 @@
+"""The one record that every reader produces."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from data_pipelines.taxonomy import Id
+
+NONE = -1
+"""In place of an index: no target, no instrument, or padding."""
+
+SUBJECT, VERB, TARGET, INSTRUMENT = range(4)
+"""The columns of an interaction. A role in slot `s` is in column `TARGET + s`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """One photo's labels, whole and as given: scoring needs even the boxes that training drops.
+
+    Boxes are `[x1, y1, x2, y2]` in pixels. Classes and verbs are positions in a `Taxonomy`.
+    """
+
+    id: Id
+    image: Path | bytes | None
+    """The photo's file, or its encoded bytes. None where only the labels are at hand."""
+    width: int
+    height: int
+    boxes: Float[np.ndarray, "instances 4"]
+    classes: Int[np.ndarray, " instances"]
+    areas: Float[np.ndarray, " instances"]
+    crowd: Bool[np.ndarray, " instances"]
+    ignored: Bool[np.ndarray, " instances"]
+    labelled: Bool[np.ndarray, " instances"]
+    """The subjects whose verbs are known. Of other people, nothing is known."""
+    interactions: Int[np.ndarray, "interactions 4"]
+    """(subject, verb, target, instrument): a row for each target of each verb that is done."""

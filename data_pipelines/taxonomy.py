@@ -1,0 +1,78 @@
+"""What can be detected and done. Datasets differ in these values, never in code."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+Id = int | str
+"""A photo's or a class's id, kept as the label file gives it."""
+
+Targets = Literal["object", "person", "either"]
+
+
+@dataclass(frozen=True)
+class Category:
+    """A family of verbs.
+
+    A subject does exactly one verb of each exclusive category, and those verbs share one target.
+    """
+
+    name: str
+    targets: Targets = "either"
+    exclusive: bool = False
+
+
+@dataclass(frozen=True)
+class Verb:
+    """`roles` names the target and then the instrument, as far as the verb has them."""
+
+    name: str
+    category: Category
+    roles: tuple[str, ...] = ()
+
+
+class Role(NamedTuple):
+    """A verb-role: one verb's target (slot 0) or its instrument (slot 1)."""
+
+    name: str
+    verb: int
+    slot: int
+    targets: Targets
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """Where the benchmarks' scoring rules differ."""
+
+    several_targets: bool = False
+    keep_empty_boxes: bool = False
+    count_absent_classes: bool = False
+    """Whether a class without positives counts as 0 in the mean, or is left out of it."""
+    often_left_out: tuple[str, ...] = ()
+    """Verbs that papers leave out of the mean, so that a second mean is given without them."""
+
+
+@dataclass(frozen=True)
+class Taxonomy:
+    """Classes, verbs and scoring rules. Everything else refers to them by position."""
+
+    name: str
+    classes: tuple[str, ...]
+    class_ids: tuple[Id, ...]
+    verbs: tuple[Verb, ...] = ()
+    subjects: tuple[str, ...] = ("person",)
+    protocol: Protocol = Protocol()
+
+    @cached_property
+    def roles(self) -> tuple[Role, ...]:
+        """Every verb-role, named as in prediction rows: `hold_obj`, `cut_instr`."""
+        return tuple(
+            Role(f"{verb.name}_{role}", index, slot, "object" if slot else verb.category.targets)
+            for index, verb in enumerate(self.verbs)
+            for slot, role in enumerate(verb.roles)
+        )
+
+    @cached_property
+    def is_subject(self) -> tuple[bool, ...]:
+        """For each class, whether its instances can do verbs."""
+        return tuple(name in self.subjects for name in self.classes)

@@ -1,0 +1,1 @@
+"""Human interaction detection: DIABOLO and the H2O benchmark in JAX."""

@@ -1,0 +1,1 @@
+"""Boxes, anchors, matching and non-maximum suppression, all with fixed shapes."""

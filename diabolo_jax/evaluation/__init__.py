@@ -1,0 +1,1 @@
+"""Scoring and reports. Imports neither JAX nor TensorFlow."""

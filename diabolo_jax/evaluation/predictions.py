@@ -1,0 +1,35 @@
+"""What the evaluator scores, in the pixels of the original photos."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from data_pipelines.taxonomy import Id
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """A row for each detected person, and a flat list of their triplets."""
+
+    image_ids: Sequence[Id]
+    person_boxes: Float[np.ndarray, "rows 4"]
+    agent_scores: Float[np.ndarray, "rows verbs"]
+    """NaN is no prediction."""
+    triplet_rows: Int[np.ndarray, " triplets"]
+    triplet_roles: Int[np.ndarray, " triplets"]
+    """Positions in `Taxonomy.roles`."""
+    target_boxes: Float[np.ndarray, "triplets 4"]
+    """All NaN says that the role has no target."""
+    triplet_scores: Float[np.ndarray, " triplets"]
+
+
+@dataclass(frozen=True, eq=False)
+class DetectedBoxes:
+    """Every detected instance, people and objects alike."""
+
+    image_ids: Sequence[Id]
+    boxes: Float[np.ndarray, "detections 4"]
+    classes: Int[np.ndarray, " detections"]
+    scores: Float[np.ndarray, " detections"]

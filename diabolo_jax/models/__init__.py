@@ -1,0 +1,1 @@
+"""The network, and the weights that it can start from."""

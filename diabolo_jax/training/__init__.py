@@ -1,0 +1,1 @@
+"""Losses, the optimiser, the step, the loop and checkpoints."""
