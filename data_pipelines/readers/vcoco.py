@@ -1,0 +1,82 @@
+"""V-COCO: verbs from its own files, on the boxes and photos of COCO."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from data_pipelines.errors import UserError
+from data_pipelines.readers import coco, h2o
+from data_pipelines.readers.draft import UNLABELLED_PHOTOS, Draft, Dropped, resolve
+from data_pipelines.readers.files import read_ids
+from data_pipelines.readers.releases import CocoPart, VcocoSplit, require
+from data_pipelines.readers.taxonomies import H2O, VCOCO, for_scenario
+from data_pipelines.readers.verb_lists import (
+    VerbList,
+    add_actions,
+    labelled_people,
+    read_verb_lists,
+)
+from data_pipelines.source import Split
+from data_pipelines.taxonomy import Taxonomy
+
+
+def read_split(files: VcocoSplit, parts: Sequence[CocoPart]) -> Split:
+    """The listed photos of a split. They are sought in each of `parts` until all are found."""
+    ids, lists = read_ids(files.ids), read_verb_lists(files.verbs)
+    dropped: Dropped = defaultdict(list)
+    sought, drafts, classes = set(ids), {}, []
+    for part in parts:
+        if not sought:
+            break
+        require(part.absent())
+        instances = coco.read_instances(part.labels, only=sought)
+        classes.append(instances.taxonomy)
+        sought -= instances.drafts.keys()
+        for draft in coco.with_photos(instances.drafts.values(), part.photos, dropped):
+            drafts[str(draft.id)] = draft
+    if sought:
+        dropped[UNLABELLED_PHOTOS] = [id for id in ids if id in sought]
+    taxonomy = _with_classes(_with_verbs(VCOCO, lists), classes[0])
+    add_actions(drafts, lists, taxonomy, files.verbs)
+    return resolve([drafts[id] for id in ids if id in drafts], taxonomy, dropped)
+
+
+def read_labels(instances: Path, interactions: Path, scenario: str = "original") -> Split:
+    """Labels in the V-COCO layout, without photos. The verbs tell V-COCO's from H2O's."""
+    lists = read_verb_lists(interactions)
+    dataset = max(VCOCO, H2O, key=lambda taxonomy: _verbs_in_common(taxonomy, lists))
+    taxonomy = _with_verbs(for_scenario(dataset.name, scenario), lists)
+    photos = {photo for photo, _ in labelled_people(lists)}
+    # H2O has an instances file for each split, while V-COCO's may be the whole of COCO's.
+    classes, drafts = coco.read_instances(instances, only=None if dataset is H2O else photos)
+    _check_covered(photos, drafts, instances, interactions)
+    add_actions(drafts, lists, dataset, interactions)
+    if dataset is H2O:
+        return h2o.to_split(drafts.values(), taxonomy, defaultdict(list))
+    return resolve(drafts.values(), _with_classes(taxonomy, classes), defaultdict(list))
+
+
+def _verbs_in_common(taxonomy: Taxonomy, lists: Sequence[VerbList]) -> int:
+    known = {(verb.name, *sorted(verb.roles)) for verb in taxonomy.verbs}
+    return sum((verb.action_name, *sorted(verb.role_name[1:])) in known for verb in lists)
+
+
+def _with_verbs(taxonomy: Taxonomy, lists: Sequence[VerbList]) -> Taxonomy:
+    """Nothing is known of a verb that the file lacks, so it is neither taught nor scored."""
+    names = {verb.action_name for verb in lists}
+    return replace(taxonomy, verbs=tuple(verb for verb in taxonomy.verbs if verb.name in names))
+
+
+def _with_classes(taxonomy: Taxonomy, other: Taxonomy) -> Taxonomy:
+    return replace(taxonomy, classes=other.classes, class_ids=other.class_ids)
+
+
+def _check_covered(
+    photos: set[str], drafts: dict[str, Draft], instances: Path, interactions: Path
+) -> None:
+    if missing := photos - drafts.keys():
+        raise UserError(
+            f"{instances} lacks {len(missing)} of the {len(photos)} photos of {interactions}, "
+            f"such as {min(missing)}. Give an instances file that covers the whole split."
+        )
