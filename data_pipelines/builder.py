@@ -1,0 +1,162 @@
+"""The TFDS builder, which checks each photo and writes it to TFRecords with its labels."""
+
+import contextlib
+import hashlib
+import io
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from etils import epath
+from PIL import Image
+from tqdm import tqdm
+
+from data_pipelines import photos
+from data_pipelines.scene import Scene
+from data_pipelines.tf_setup import tf, tfds
+
+SHARD_PHOTOS = 256
+SHARD_BYTES = 64 << 20
+"""TFDS holds a whole shard in memory, so large photos go fewer to a shard."""
+
+UNREADABLE = "photos that cannot be read"
+OTHER_SHAPE = "photos of another shape than their labels give"
+OTHER_SIZE = "photos of another size than their labels give (kept; the boxes scale with them)"
+
+SCENE_FEATURES = {
+    "image": tfds.features.Tensor(shape=(), dtype=np.str_),
+    "width": tfds.features.Scalar(np.int32),
+    "height": tfds.features.Scalar(np.int32),
+    "boxes": tfds.features.Tensor(shape=(None, 4), dtype=np.float32),
+    "classes": tfds.features.Tensor(shape=(None,), dtype=np.int32),
+    "areas": tfds.features.Tensor(shape=(None,), dtype=np.float32),
+    "crowd": tfds.features.Tensor(shape=(None,), dtype=np.bool_),
+    "ignored": tfds.features.Tensor(shape=(None,), dtype=np.bool_),
+    "labelled": tfds.features.Tensor(shape=(None,), dtype=np.bool_),
+    "interactions": tfds.features.Tensor(shape=(None, 4), dtype=np.int32),
+}
+FEATURES = tfds.features.FeaturesDict({"id": tfds.features.Text(), **SCENE_FEATURES})
+"""A record is a `Scene`. Its id is text here; the truth beside the records has it as given."""
+
+
+@dataclass
+class Written:
+    """What went into the records, in their order."""
+
+    scenes: list[Scene] = field(default_factory=list)
+    """Without their images."""
+    digests: list[bytes] = field(default_factory=list)
+    faults: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """For each fault, the photos that have it."""
+    shards: dict[epath.Path, int] = field(default_factory=dict)
+    """Each file, and how many records it holds."""
+
+
+@dataclass(frozen=True)
+class _Photo:
+    """A photo that has been checked. Without `encoded`, it is left out."""
+
+    encoded: bytes | None = None
+    digest: bytes = b""
+    fault: str = ""
+    detail: str = ""
+
+
+def write(scenes: Sequence[Scene], folder: epath.Path, name: str) -> Written:
+    """Writes the scenes whose photos are sound, in order, as a TFDS dataset in a new folder."""
+    written = Written()
+    with (
+        ThreadPoolExecutor(4) as pool,
+        tqdm(desc=f"Preparing {name}", total=len(scenes), unit=" photos", disable=None) as progress,
+        # TFDS announces a download, of which there is none.
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
+        shards = [partial(_examples, shard, pool, written, progress) for shard in _shards(scenes)]
+        builder = Scenes(shards, data_dir=folder)
+        try:
+            builder.download_and_prepare()
+        except tf.errors.OpError as error:
+            raise OSError(error.message) from error
+    split = builder.info.splits["photos"]
+    files = (builder.data_path / file for file in split.filenames)
+    written.shards = dict(zip(files, split.shard_lengths, strict=True))
+    return written
+
+
+class Scenes(tfds.core.ShardBasedBuilder, skip_registration=True):
+    """Writes shard by shard: TFDS's usual builder puts all on disk twice, to shuffle it."""
+
+    VERSION = tfds.core.Version("1.0.0")
+
+    def __init__(self, shards: Sequence[Callable[[], Iterator]], data_dir: epath.Path) -> None:
+        self._shards = shards
+        super().__init__(data_dir=data_dir, file_format="tfrecord")
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        description = "Photos with boxes and (subject, verb, target, instrument) rows."
+        return tfds.core.DatasetInfo(builder=self, description=description, features=FEATURES)
+
+    def _shard_iterators_per_split(self, dl_manager: object) -> dict[str, Sequence[Callable]]:
+        return {"photos": self._shards}
+
+
+def _shards(scenes: Sequence[Scene]) -> Iterator[list[Scene]]:
+    shard: list[Scene] = []
+    size = 0
+    for scene in scenes:
+        if len(shard) == SHARD_PHOTOS or size >= SHARD_BYTES:
+            yield shard
+            shard, size = [], 0
+        shard.append(scene)
+        # A file that cannot be reached is reported when it is read.
+        with contextlib.suppress(OSError):
+            size += scene.image.stat().st_size if isinstance(scene.image, Path) else 0
+    yield shard
+
+
+def _examples(
+    scenes: Sequence[Scene], pool: ThreadPoolExecutor, written: Written, progress: tqdm
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    for scene, photo in zip(scenes, pool.map(_check, scenes), strict=True):
+        progress.update()
+        if photo.fault:
+            name = scene.image if isinstance(scene.image, Path) else scene.id
+            written.faults[photo.fault].append(f"{name} ({photo.detail})")
+        if photo.encoded is not None:
+            written.scenes.append(replace(scene, image=None))
+            written.digests.append(photo.digest)
+            yield len(written.scenes), _example(replace(scene, image=photo.encoded))
+
+
+def _example(scene: Scene) -> dict[str, Any]:
+    example: dict[str, Any] = {"id": str(scene.id)}
+    for name, feature in SCENE_FEATURES.items():
+        value = getattr(scene, name)
+        example[name] = value.astype(feature.np_dtype) if isinstance(value, np.ndarray) else value
+    return example
+
+
+def _check(scene: Scene) -> _Photo:
+    """Decodes the photo as training will, so that none can fail there."""
+    assert scene.image is not None
+    try:
+        encoded = scene.image.read_bytes() if isinstance(scene.image, Path) else scene.image
+        width, height = photos.stored_size(encoded)
+        photos.decode(encoded, at_least=(1, 1))
+    except Image.UnidentifiedImageError:
+        return _Photo(fault=UNREADABLE, detail="empty, or not an image")
+    except Exception as error:  # Pillow's decoders raise errors of many kinds.
+        return _Photo(fault=UNREADABLE, detail=str(error))
+    digest = hashlib.sha256(encoded).digest()
+    if (width, height) == (scene.width, scene.height):
+        return _Photo(encoded, digest)
+    sizes = f"{width} x {height}, not {scene.width} x {scene.height}"
+    # A resized copy keeps its shape, to within the rounding of a pixel.
+    if abs(width * scene.height - height * scene.width) < max(scene.width, scene.height):
+        return _Photo(encoded, digest, OTHER_SIZE, sizes)
+    return _Photo(fault=OTHER_SHAPE, detail=sizes)

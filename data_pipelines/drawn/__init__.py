@@ -1,0 +1,26 @@
+"""Seeded drawings of figures and toys: a dataset that needs no download."""
+
+from pathlib import Path
+
+from data_pipelines.drawn.scenes import TAXONOMY, draw_scene
+from data_pipelines.settings import Stream
+from data_pipelines.source import Source, Split
+
+__all__ = ["SEEDS", "TAXONOMY", "draw_scene", "source"]
+
+SEEDS: dict[Stream, range] = {
+    "interactions": range(3000),
+    "plain": range(3000, 3500),
+    "evaluation": range(3500, 3700),
+}
+"""Each stream has a scene for each of its seeds."""
+
+
+def source(stream: Stream) -> Source:
+    """The stream's scenes. Their records go stale when the code that draws them changes."""
+    seeds = SEEDS[stream]
+    return Source(
+        name=f"drawn-{seeds.start}-{seeds.stop}",
+        inputs=tuple(sorted(Path(__file__).parent.glob("*.py"))),
+        read=lambda: Split(TAXONOMY, [draw_scene(seed) for seed in seeds]),
+    )

@@ -1,0 +1,115 @@
+"""Turns a scene's labels, as given, into the clean and fixed-size ones that training takes."""
+
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from data_pipelines.batch import Labels
+from data_pipelines.scene import NONE, SUBJECT, TARGET, VERB, Scene
+from data_pipelines.settings import DataSettings
+from data_pipelines.taxonomy import Taxonomy
+
+INSTANCE_FIELDS = ("boxes", "classes", "areas", "crowd", "ignored", "labelled")
+
+
+def to_labels(scene: Scene, taxonomy: Taxonomy, settings: DataSettings) -> Labels:
+    """One scene's cleaned and padded labels, in its own pixels."""
+    scene = within_padding(clean(scene), taxonomy, settings)
+    instances = settings.max_instances
+    return Labels(
+        boxes=_pad(scene.boxes, instances, 0, np.float32),
+        classes=_pad(scene.classes, instances, NONE, np.int32),
+        crowd=_pad(scene.crowd, instances, False, np.bool_),
+        labelled=_pad(scene.labelled, instances, False, np.bool_),
+        interactions=_pad(scene.interactions, settings.max_interactions, NONE, np.int32),
+        known_classes=np.ones(len(taxonomy.classes), bool),
+        has_verbs=np.array(bool(taxonomy.verbs)),
+    )
+
+
+class PlainLabeller:
+    """Labels scenes of another taxonomy to train detection only, matching classes by name."""
+
+    def __init__(self, given: Taxonomy, taxonomy: Taxonomy, settings: DataSettings) -> None:
+        positions = {name: position for position, name in enumerate(taxonomy.classes)}
+        self._classes = np.array([positions.get(name, NONE) for name in given.classes])
+        self._known = np.isin(taxonomy.classes, given.classes)
+        self._taxonomy = taxonomy
+        self._settings = settings
+
+    def __call__(self, scene: Scene) -> Labels:
+        scene = replace(
+            scene,
+            classes=self._classes[scene.classes],
+            labelled=np.zeros_like(scene.labelled),
+            interactions=scene.interactions[:0],
+        )
+        labels = to_labels(scene, self._taxonomy, self._settings)
+        return labels._replace(known_classes=self._known, has_verbs=np.array(False))
+
+
+def clipped_boxes(scene: Scene) -> Float[np.ndarray, "instances 4"]:
+    """The part of each box that is inside the photo."""
+    return np.minimum(np.maximum(scene.boxes, 0), (scene.width, scene.height) * 2)
+
+
+def has_extent(boxes: Float[np.ndarray, "instances 4"]) -> Bool[np.ndarray, " instances"]:
+    """False also where a coordinate is NaN."""
+    return (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+
+
+def clean(scene: Scene) -> Scene:
+    """Clips the boxes, drops those left empty or without a class, and makes ignored ones crowds."""
+    boxes = clipped_boxes(scene)
+    crowd = scene.crowd | scene.ignored
+    usable = has_extent(boxes) & (scene.classes != NONE)
+    scene = replace(scene, boxes=boxes, crowd=crowd, labelled=scene.labelled & ~crowd)
+    return _select(scene, np.flatnonzero(usable))
+
+
+def within_padding(scene: Scene, taxonomy: Taxonomy, settings: DataSettings) -> Scene:
+    """Drops the instances and interactions that the padding cannot hold."""
+    if len(scene.boxes) > settings.max_instances:
+        scene = _select(scene, np.sort(_by_importance(scene, taxonomy)[: settings.max_instances]))
+    if len(scene.interactions) <= settings.max_interactions:
+        return scene
+    # With only some of their rows, a person would be taught not to do their other verbs.
+    subjects = scene.interactions[:, SUBJECT]
+    cut = np.isin(np.arange(len(scene.boxes)), subjects[settings.max_interactions :])
+    return replace(
+        scene, labelled=scene.labelled & ~cut, interactions=scene.interactions[~cut[subjects]]
+    )
+
+
+def _by_importance(scene: Scene, taxonomy: Taxonomy) -> Int[np.ndarray, " instances"]:
+    """Labelled people, their targets, other people, other objects, and last the crowds."""
+    is_target = np.isin(np.arange(len(scene.boxes)), scene.interactions[:, TARGET:])
+    is_person = np.array(taxonomy.is_subject)[scene.classes]
+    return np.lexsort((~is_person, ~is_target, ~scene.labelled, scene.crowd))
+
+
+def _select(scene: Scene, kept: Int[np.ndarray, " kept"]) -> Scene:
+    """The scene with only these instances. A crowd takes part in no interaction."""
+    # The extra last slot takes NONE to NONE.
+    moved = np.full(len(scene.boxes) + 1, NONE)
+    moved[kept] = np.where(scene.crowd[kept], NONE, np.arange(len(kept)))
+    rows = scene.interactions.copy()
+    rows[:, SUBJECT] = moved[rows[:, SUBJECT]]
+    rows[:, TARGET:] = moved[rows[:, TARGET:]]
+    instances = {name: getattr(scene, name)[kept] for name in INSTANCE_FIELDS}
+    return replace(scene, interactions=_distinct(rows[rows[:, SUBJECT] != NONE]), **instances)
+
+
+def _distinct(rows: Int[np.ndarray, "rows 4"]) -> Int[np.ndarray, "fewer 4"]:
+    """Sorts the rows. Repeats go, and so does a row without a target beside one that has one."""
+    unique = set(map(tuple, rows.tolist()))
+    aimed = {(row[SUBJECT], row[VERB]) for row in unique if row[TARGET:] != (NONE, NONE)}
+    distinct = unique - {(subject, verb, NONE, NONE) for subject, verb in aimed}
+    return np.array(sorted(distinct), np.int32).reshape(-1, 4)
+
+
+def _pad(values: np.ndarray, length: int, fill: int, dtype: type[np.generic]) -> np.ndarray:
+    padded = np.full((length, *values.shape[1:]), fill, dtype)
+    padded[: len(values)] = values
+    return padded

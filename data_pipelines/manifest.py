@@ -1,0 +1,76 @@
+"""The two files beside a stream's TFRecords: the truth, and the manifest that vouches for all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+from etils import epath
+
+from data_pipelines.scene import Scene
+from data_pipelines.taxonomy import Taxonomy
+
+FORMAT = 1
+"""Goes up whenever records that were written before can no longer be used."""
+
+MANIFEST = "manifest.json"
+TRUTH = "truth.msgpack"
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One TFRecord file. Its path starts at the manifest's folder."""
+
+    path: str
+    count: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Written last, so that its presence marks a finished build."""
+
+    format: int
+    name: str
+    fingerprint: str
+    taxonomy: Taxonomy
+    shards: tuple[Shard, ...]
+    truth_size: int
+    faults: dict[str, tuple[str, ...]]
+    """For each reason, a name for every thing that the reader or the builder found wrong."""
+
+
+def read_manifest(folder: epath.Path) -> Manifest | None:
+    """None unless the folder holds whole records of this format: a copy can be cut short too."""
+    try:
+        manifest = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=Manifest)
+        sizes = {TRUTH: manifest.truth_size} | {shard.path: shard.size for shard in manifest.shards}
+        whole = all((folder / path).stat().length == size for path, size in sizes.items())
+    except (OSError, msgspec.DecodeError):
+        return None
+    return manifest if whole and manifest.format == FORMAT else None
+
+
+def write_manifest(folder: epath.Path, manifest: Manifest) -> None:
+    (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
+
+
+def encode_truth(scenes: Sequence[Scene]) -> bytes:
+    """Keeps every id and number exactly as it is given, which TFRecords' 32-bit floats cannot."""
+    return msgspec.msgpack.encode(scenes, enc_hook=_encode_array)
+
+
+def decode_truth(encoded: bytes) -> list[Scene]:
+    return [Scene(**fields) for fields in msgspec.msgpack.decode(encoded, ext_hook=_decode_array)]
+
+
+def _encode_array(array: np.ndarray | np.generic) -> object:
+    if isinstance(array, np.generic):
+        return array.item()
+    parts = array.dtype.str, array.shape, array.tobytes()
+    return msgspec.msgpack.Ext(0, msgspec.msgpack.encode(parts))
+
+
+def _decode_array(_code: int, encoded: memoryview) -> np.ndarray:
+    dtype, shape, data = msgspec.msgpack.decode(encoded)
+    return np.frombuffer(data, dtype).reshape(shape).copy()

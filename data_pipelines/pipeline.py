@@ -1,0 +1,175 @@
+"""From records to batches.
+
+tf.data reads, shuffles, parses and mixes the records. Threads then decode and augment them with
+Pillow, which does it faster than TensorFlow, and resizes exactly as the published weights expect.
+"""
+
+import itertools
+import os
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from PIL import Image
+
+from data_pipelines import photos
+from data_pipelines.augment import augment
+from data_pipelines.batch import Batch, Labels, Photos
+from data_pipelines.builder import FEATURES
+from data_pipelines.errors import UserError
+from data_pipelines.examples import PlainLabeller, to_labels
+from data_pipelines.records import Records, batch_sizes
+from data_pipelines.scene import NONE, Scene
+from data_pipelines.settings import DataSettings, Stream
+from data_pipelines.tf_setup import tf
+
+SHUFFLE_BYTES = 128 << 20
+SHARDS_AT_ONCE = 16
+BATCHES_AHEAD = 2
+MAX_THREADS = 16
+
+Record = dict[str, Any]
+"""The fields of a `Scene`, as tf.data gives them."""
+
+T = TypeVar("T")
+
+
+def training_batches(
+    records: Mapping[Stream, Records], settings: DataSettings, seed: int, first_step: int = 0
+) -> Iterator[Batch]:
+    """Endless batches, each of which depends only on the seed and its step."""
+    sizes = batch_sizes(settings)
+    slots = interleave(sizes)
+    taxonomy = records[next(iter(sizes))].taxonomy
+    labellers: dict[Stream, Callable[[Scene], Labels]] = {
+        "interactions": partial(to_labels, taxonomy=taxonomy, settings=settings)
+    }
+    if "plain" in sizes:
+        labellers["plain"] = PlainLabeller(records["plain"].taxonomy, taxonomy, settings)
+
+    def example(position: int, record: Record) -> Batch:
+        rng = np.random.default_rng([seed, position])
+        image, scene = augment(record["image"], _scene(record), settings, rng)
+        return Batch(image, labellers[slots[position % len(slots)]](scene))
+
+    def stack(examples: list[Batch]) -> Batch:
+        images, labels = zip(*examples, strict=True)
+        return Batch(np.stack(images), Labels(*map(np.stack, zip(*labels, strict=True))))
+
+    streams = [
+        _epochs(records[stream], [seed, index], start=first_step * size)
+        for index, (stream, size) in enumerate(sizes.items())
+    ]
+    choices = tf.constant([list(sizes).index(stream) for stream in slots], tf.int64)
+    mixed = tf.data.Dataset.choose_from_datasets(
+        streams, tf.data.Dataset.from_tensor_slices(choices).repeat()
+    )
+    numbered = enumerate(_parsed(mixed), start=first_step * len(slots))
+    return _in_background(numbered, example, len(slots), stack)
+
+
+def evaluation_batches(records: Records, image_size: int, batch_size: int) -> Iterator[Photos]:
+    """Every photo once, in the order of the records. The last batch is padded."""
+
+    def example(index: int, record: Record) -> Photos:
+        extent = photos.fit(int(record["width"]), int(record["height"]), image_size)
+        photo = photos.decode(record["image"]).resize(extent, Image.Resampling.BILINEAR)
+        return Photos(photos.on_square(photo, image_size), np.float32(extent), np.int32(index))
+
+    def stack(examples: list[Photos]) -> Photos:
+        padding = [examples[-1]._replace(indices=np.int32(NONE))] * (batch_size - len(examples))
+        return Photos(*map(np.stack, zip(*examples, *padding, strict=True)))
+
+    numbered = enumerate(_parsed(tf.data.TFRecordDataset(_files(records))))
+    return _in_background(numbered, example, batch_size, stack)
+
+
+def encoded_photos(records: Records, indices: Collection[int]) -> dict[int, bytes]:
+    """The bytes of the photos at these positions, reading only the shards that hold them."""
+    wanted = set(indices)
+    files: list[str] = []
+    positions: list[int] = []
+    start = 0
+    for file, shard in zip(_files(records), records.manifest.shards, strict=True):
+        held = range(start, start := start + shard.count)
+        if not wanted.isdisjoint(held):
+            files.append(file)
+            positions += held
+    read = _parsed(tf.data.TFRecordDataset(files)) if files else ()
+    return {i: record["image"] for i, record in zip(positions, read, strict=True) if i in wanted}
+
+
+def interleave(sizes: Mapping[Stream, int]) -> list[Stream]:
+    """The stream of each place in a batch, spread so that every device gets its share of each."""
+    places = [((i + 0.5) / size, stream) for stream, size in sizes.items() for i in range(size)]
+    return [stream for _, stream in sorted(places)]
+
+
+def _epochs(records: Records, seeds: Sequence[int], start: int) -> tf.data.Dataset:
+    """Raw records from position `start` on. Each epoch's order is seeded by its number."""
+    files = _files(records)
+    size = sum(shard.size for shard in records.manifest.shards)
+    window = int(np.clip(SHUFFLE_BYTES * records.count // size, 1, records.count))
+    key = np.random.SeedSequence(seeds).generate_state(1).item()
+
+    def epoch(number: tf.Tensor) -> tf.data.Dataset:
+        drawn = tf.random.stateless_uniform([2], [key, number], 1, 2**31 - 1, tf.int64)
+        return (
+            tf.data.Dataset.from_tensor_slices(files)
+            .shuffle(len(files), seed=drawn[0], reshuffle_each_iteration=False)
+            .interleave(tf.data.TFRecordDataset, cycle_length=SHARDS_AT_ONCE)
+            .shuffle(window, seed=drawn[1], reshuffle_each_iteration=False)
+        )
+
+    first_epoch, done = divmod(start, records.count)
+    return tf.data.Dataset.counter(first_epoch).flat_map(epoch).skip(done)
+
+
+def _files(records: Records) -> list[str]:
+    return [str(records.folder / shard.path) for shard in records.manifest.shards]
+
+
+def _parsed(raw: tf.data.Dataset) -> Iterator[Record]:
+    options = tf.data.Options()
+    # `_in_background` does the prefetching, so tf.data needs no threads of its own.
+    options.autotune.enabled = False
+    options.experimental_optimization.inject_prefetch = False
+    options.experimental_optimization.map_parallelization = False
+    try:
+        yield from raw.map(FEATURES.deserialize_example).with_options(options).as_numpy_iterator()
+    except (tf.errors.DataLossError, tf.errors.NotFoundError) as error:
+        raise UserError(
+            f"Cannot read the records ({error.message}). Delete their folder, which "
+            "`diabolo prepare` names, and prepare them again."
+        ) from error
+
+
+def _scene(record: Record) -> Scene:
+    return Scene(**record | {"width": int(record["width"]), "height": int(record["height"])})
+
+
+def _in_background(
+    numbered: Iterator[tuple[int, Record]],
+    example: Callable[[int, Record], T],
+    batch_size: int,
+    stack: Callable[[list[T]], T],
+) -> Iterator[T]:
+    """Makes examples on many threads, and keeps a few batches of them ready, in order."""
+    workers = ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1))
+    reader = ThreadPoolExecutor(1)
+
+    def next_batch() -> T | None:
+        jobs = [workers.submit(example, *item) for item in itertools.islice(numbered, batch_size)]
+        return stack([job.result() for job in jobs]) if jobs else None
+
+    try:
+        ahead = deque(reader.submit(next_batch) for _ in range(BATCHES_AHEAD))
+        while (batch := ahead.popleft().result()) is not None:
+            ahead.append(reader.submit(next_batch))
+            yield batch
+    finally:
+        for pool in (reader, workers):
+            pool.shutdown(wait=False, cancel_futures=True)

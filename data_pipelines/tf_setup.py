@@ -1,0 +1,22 @@
+"""TensorFlow and TFDS, set up only to feed data: quiet, on the CPU, and off the network.
+
+Every other module takes `tf` and `tfds` from here.
+"""
+
+import os
+from unittest import mock
+
+os.environ.setdefault("NO_GCE_CHECK", "true")
+
+# Read while TensorFlow loads. JAX obeys the same log level, so it is put back afterwards.
+with mock.patch.dict(os.environ, TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0"):
+    import tensorflow as tf
+    import tensorflow_datasets as tfds
+    from tensorflow_datasets.core.utils import gcs_utils
+
+    tf.config.set_visible_devices(tf.config.list_physical_devices("CPU"))
+
+# TFDS has no public switch for looking datasets up in its own bucket.
+gcs_utils._is_gcs_disabled = True
+
+__all__ = ["tf", "tfds"]
