@@ -1,0 +1,92 @@
+"""Which true person and which true triplet each prediction is about."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from data_pipelines.scene import NONE, Scene
+from data_pipelines.taxonomy import Taxonomy
+from diabolo_jax.evaluation.overlap import MATCH, most_overlapped
+from diabolo_jax.evaluation.predictions import Predictions
+from diabolo_jax.evaluation.ranking import Ranking
+from diabolo_jax.evaluation.truth import Truth, find_photos
+
+
+class Verdicts(NamedTuple):
+    """How predicted triplets stand to the positives. NONE where there is no such positive."""
+
+    nearest: Int[np.ndarray, " triplets"]
+    """The positive with the same person and role whose target is overlapped most."""
+    scenario1: Int[np.ndarray, " triplets"]
+    """The positive that the triplet is right about."""
+    scenario2: Int[np.ndarray, " triplets"]
+    """The same, where any target will do for a positive that has none."""
+
+
+class Matching:
+    """Predictions set against the truth. It works a class at a time, which bounds its memory."""
+
+    def __init__(self, predictions: Predictions, scenes: Sequence[Scene], taxonomy: Taxonomy):
+        self.predictions, self.scenes, self.taxonomy = predictions, scenes, taxonomy
+        self.truth = Truth.of(scenes, taxonomy)
+        self.row_photos = find_photos(predictions.image_ids, scenes)
+        people = self.truth.people
+        nearest, overlap = most_overlapped(
+            predictions.person_boxes, self.row_photos, people.boxes, people.photos
+        )
+        self.row_people = np.where(overlap >= MATCH, nearest, NONE)
+        on_unlabelled = np.isin(nearest, np.flatnonzero(~people.labelled))
+        self.row_counts = (self.row_photos != NONE) & ~on_unlabelled
+
+    def agent_ranking(self, verb: int) -> Ranking:
+        scores = self.predictions.agent_scores[:, verb].astype(np.float32)
+        rows = np.flatnonzero(self.row_counts & ~np.isnan(scores))
+        doers = np.flatnonzero(self.truth.people.does[:, verb])
+        claims = np.where(np.isin(self.row_people[rows], doers), self.row_people[rows], NONE)
+        positive_photos = self.truth.people.photos[doers]
+        return Ranking.of(rows, scores[rows], self.row_photos[rows], claims, positive_photos)
+
+    def role_triplets(self, role: int) -> Int[np.ndarray, " triplets"]:
+        """The predicted triplets of one role that count."""
+        triplets = np.flatnonzero(self.predictions.triplet_roles == role)
+        counts = self.row_counts[self.predictions.triplet_rows[triplets]]
+        return triplets[counts & ~np.isnan(self.predictions.triplet_scores[triplets])]
+
+    def role_ranking(
+        self,
+        triplets: Int[np.ndarray, " triplets"],
+        claims: Int[np.ndarray, " triplets"],
+        positives: Bool[np.ndarray, " positives"],
+    ) -> Ranking:
+        scores = self.predictions.triplet_scores[triplets].astype(np.float32)
+        positive_photos = self.truth.positives.photos[positives]
+        return Ranking.of(triplets, scores, self.photos(triplets), claims, positive_photos)
+
+    def photos(self, triplets: Int[np.ndarray, " triplets"]) -> Int[np.ndarray, " triplets"]:
+        return self.row_photos[self.predictions.triplet_rows[triplets]]
+
+    def people(self, triplets: Int[np.ndarray, " triplets"]) -> Int[np.ndarray, " triplets"]:
+        """The true person that each triplet's subject matches, or NONE."""
+        return self.row_people[self.predictions.triplet_rows[triplets]]
+
+    def judge(self, triplets: Int[np.ndarray, " triplets"]) -> Verdicts:
+        positives, roles = self.truth.positives, len(self.taxonomy.roles)
+        boxes = self.predictions.target_boxes.take(triplets, 0)
+        nearest, overlap = most_overlapped(
+            boxes,
+            self.people(triplets) * roles + self.predictions.triplet_roles[triplets],
+            positives.target_boxes,
+            positives.people * roles + positives.roles,
+        )
+        bare = np.flatnonzero(np.isin(nearest, np.flatnonzero(positives.target_classes == NONE)))
+        scenario1 = np.where(overlap >= MATCH, nearest, NONE)
+        scenario2 = scenario1.copy()
+        scenario1[bare] = np.where(names_no_target(boxes[bare]), nearest[bare], NONE)
+        scenario2[bare] = nearest[bare]
+        return Verdicts(nearest, scenario1, scenario2)
+
+
+def names_no_target(boxes: Float[np.ndarray, "n 4"]) -> Bool[np.ndarray, " n"]:
+    return np.isnan(boxes).all(axis=1) | (boxes == 0).all(axis=1)

@@ -1,0 +1,69 @@
+"""Reading a pickle of plain data and NumPy values without letting it run code.
+
+The file never reaches NumPy's own constructors, which can be made to treat bytes as pointers.
+It gets stand-ins that turn arrays into lists and scalars into Python's.
+"""
+
+import pickle
+from collections import OrderedDict
+from typing import Any, BinaryIO
+
+import numpy as np
+
+
+class _Dtype:
+    def __init__(self, code: str, *_: object) -> None:
+        self.dtype = np.dtype(code)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.dtype = self.dtype.newbyteorder(state[1])
+
+    def read(self, data: bytes | str) -> np.ndarray:
+        # Python 2 wrote bytes as text. `frombuffer` refuses any type that holds objects.
+        return np.frombuffer(data.encode("latin1") if isinstance(data, str) else data, self.dtype)
+
+
+class _Array(list):
+    __slots__ = ()
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        _, shape, dtype, fortran, data = state
+        values = dtype.read(data)
+        if len(shape) > 1:
+            values = values.reshape(shape, order="F" if fortran else "C")
+        self.extend(values.tolist())
+
+    def __float__(self) -> float:
+        (value,) = self
+        return float(value)
+
+
+def _from_buffer(data: bytes, dtype: _Dtype, shape: tuple[int, ...], order: str) -> _Array:
+    array = _Array()
+    array.__setstate__((None, shape, dtype, order == "F", data))
+    return array
+
+
+_STAND_INS = {
+    "numpy.dtype": _Dtype,
+    "numpy.ndarray": _Array,
+    "numpy.core.multiarray._reconstruct": lambda *_: _Array(),
+    "numpy.core.multiarray.scalar": lambda dtype, data: dtype.read(data).item(),
+    "numpy.core.numeric._frombuffer": _from_buffer,
+    "collections.OrderedDict": OrderedDict,
+    # Python 3 spells bytes with these two in the protocols that Python 2 can read.
+    "_codecs.encode": lambda text, _: text.encode("latin1"),
+    "__builtin__.bytes": lambda: b"",
+}
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        key = f"{module}.{name}".replace("numpy._core.", "numpy.core.")
+        if key not in _STAND_INS:
+            raise pickle.UnpicklingError(f"it asks for {module}.{name}, which could run code")
+        return _STAND_INS[key]
+
+
+def load(file: BinaryIO) -> Any:
+    return _Unpickler(file, encoding="latin1").load()

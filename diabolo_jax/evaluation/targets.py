@@ -1,0 +1,43 @@
+"""Role AP apart for triplets whose target is a person and those whose target is an object."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from data_pipelines.scene import NONE
+from data_pipelines.taxonomy import Targets
+from diabolo_jax.evaluation.matching import Matching, names_no_target
+from diabolo_jax.evaluation.overlap import MATCH, most_overlapped
+from diabolo_jax.evaluation.ranking import Ranking
+
+
+def ap_by_target(matching: Matching, role: int, ranking: Ranking) -> Iterator[tuple[str, float]]:
+    """A role's scenario 1 AP for each kind of target that it has in the truth."""
+    positives = matching.truth.positives
+    aimed = (positives.roles == role) & (positives.target_classes != NONE)
+    is_person = np.array(matching.taxonomy.is_subject)[positives.target_classes]
+
+    boxes = matching.predictions.target_boxes.take(ranking.guesses, 0)
+    triplets = ranking.guesses[~names_no_target(boxes)]
+    claims = matching.judge(triplets).scenario1
+    at_person = _aim_at_people(matching, triplets, matching.taxonomy.roles[role].targets)
+    at_person[claims != NONE] = is_person[claims[claims != NONE]]
+
+    for kind, wanted, given in (
+        ("person", is_person, at_person),
+        ("object", ~is_person, ~at_person),
+    ):
+        if (aimed & wanted).any():
+            yield kind, matching.role_ranking(triplets[given], claims[given], aimed & wanted).ap
+
+
+def _aim_at_people(
+    matching: Matching, triplets: Int[np.ndarray, " triplets"], allowed: Targets
+) -> Bool[np.ndarray, " triplets"]:
+    """Predicted targets have no class, so where a role allows either kind the true boxes tell."""
+    if allowed != "either":
+        return np.full(len(triplets), allowed == "person")
+    people, boxes = matching.truth.people, matching.predictions.target_boxes.take(triplets, 0)
+    _, overlap = most_overlapped(boxes, matching.photos(triplets), people.boxes, people.photos)
+    return overlap >= MATCH
