@@ -1,6 +1,5 @@
 """Which files each stream reads, for each dataset."""
 
-from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -35,13 +34,13 @@ def find(settings: DataSettings, stream: Stream) -> Source:
         return _plain(root)
     if settings.dataset == "coco":
         part = coco_release(root).val
-        return _source("coco-val", (part.labels, part.photos), partial(coco.read_split, part))
+        return Source("coco-val", (part.labels, part.photos), partial(coco.read_split, part))
     taxonomy, split = for_scenario(settings.dataset, settings.scenario), _split(settings, stream)
     if settings.dataset == "vcoco":
         return _vcoco(root, split)
     files = H2oRelease(root).split(_h2o_file_split(split))
     read = partial(h2o.read_split, files, taxonomy, split)
-    return _source(f"h2o-{settings.scenario}-{split}", files.inputs(), read)
+    return Source(f"h2o-{settings.scenario}-{split}", files.inputs(), read)
 
 
 def absent_files(settings: DataSettings) -> list[Absent]:
@@ -89,7 +88,7 @@ def _plain(root: Path) -> Source:
         return coco.read_split(part, kept_out)
 
     inputs = (part.labels, part.photos, *vcoco_lists, *h2o_lists, *metadata)
-    return _source("coco-plain", inputs, read)
+    return Source("coco-plain", inputs, read)
 
 
 def _vcoco(root: Path, split: str) -> Source:
@@ -98,24 +97,7 @@ def _vcoco(root: Path, split: str) -> Source:
     parts = release[::-1] if split == "test" else release
     coco_files = [path for part in parts for path in (part.labels, part.photos) if path.exists()]
     read = partial(vcoco.read_split, files, parts)
-    return _source(f"vcoco-{split}", (files.ids, files.verbs, *coco_files), read)
-
-
-def _source(name: str, inputs: Iterable[Path], read: Callable[[], Split]) -> Source:
-    """A source that refuses to be empty."""
-    paths = tuple(inputs)
-
-    def read_some() -> Split:
-        split = read()
-        if not split.scenes:
-            reasons = [f"{why}: {len(all)}, such as {all[0]}" for why, all in split.dropped.items()]
-            raise UserError(
-                f"No photo is left in {name} ({'; '.join(reasons) or 'none is listed'}). "
-                f"Check that these belong together: {', '.join(map(str, paths))}."
-            )
-        return split
-
-    return Source(name, paths, read_some)
+    return Source(f"vcoco-{split}", (files.ids, files.verbs, *coco_files), read)
 
 
 def _root(settings: DataSettings) -> Path:

@@ -78,7 +78,7 @@ def read_coco_ids(lists: Sequence[Path], metadata: Sequence[Path]) -> set[str]:
     ids = {_coco_id(id) for path in lists for id in read_ids(path)}
     for path in metadata:
         for image in read_json(path, _Metadata, "H2O's list of photos").images:
-            ids.update(map(int, re.findall(r"\d+", str(image.coco_id))[-1:]))
+            ids.update(map(int, re.findall(r"\d+", str(image.coco_id))))
     return {str(id) for id in ids - {None}}
 
 
@@ -94,7 +94,8 @@ def _is_held_out(id: str) -> bool:
 def _find_photos(
     ids: Sequence[str], folders: Sequence[Path], coco_folders: Sequence[Path]
 ) -> dict[str, Path]:
-    own = {path.stem: path for folder in folders for path in sorted(folder.iterdir())}
+    files = (path for folder in folders for path in sorted(folder.iterdir()))
+    own = {path.stem: path for path in files if path.suffix.lower() in (".jpg", ".jpeg", ".png")}
     found = {id: own.get(id) or _coco_photo(id, coco_folders) for id in ids}
     return {id: path for id, path in found.items() if path}
 

@@ -160,8 +160,9 @@ class H2oRelease:
 
 
 def _only(paths: Sequence[Path]) -> Path:
-    if len(paths) > 1:
-        raise UserError(f"Both {paths[0]} and {paths[1]} hold H2O's labels. Move one away.")
+    for other in paths:
+        if not other.samefile(paths[0]):
+            raise UserError(f"Both {paths[0]} and {other} hold H2O's labels. Move one away.")
     return paths[0]
 
 
@@ -170,10 +171,10 @@ def _index(top: Path) -> dict[str, list[Path]]:
     paths, seen = defaultdict(list), set()
     for parent, folders, files in os.walk(top, followlinks=True):
         folder = Path(parent)
-        if folder.resolve() in seen:
+        if (visit := (folder.resolve(), folder.name)) in seen:
             folders.clear()
             continue
-        seen.add(folder.resolve())
+        seen.add(visit)
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
         if files:
             paths[folder.name].append(folder)

@@ -24,20 +24,19 @@ from data_pipelines.taxonomy import Taxonomy
 def read_split(files: VcocoSplit, parts: Sequence[CocoPart]) -> Split:
     """The listed photos of a split. They are sought in each of `parts` until all are found."""
     ids, lists = read_ids(files.ids), read_verb_lists(files.verbs)
+    labelled = {photo for photo, _ in labelled_people(lists)}
     dropped: Dropped = defaultdict(list)
-    sought, drafts, classes = set(ids), {}, []
+    sought, drafts = labelled.intersection(ids), {}
     for part in parts:
-        if not sought:
-            break
         require(part.absent())
-        instances = coco.read_instances(part.labels, only=sought)
-        classes.append(instances.taxonomy)
-        sought -= instances.drafts.keys()
-        for draft in coco.with_photos(instances.drafts.values(), part.photos, dropped):
+        classes, found = coco.read_instances(part.labels, only=sought)
+        for draft in coco.with_photos(found.values(), part.photos, dropped):
             drafts[str(draft.id)] = draft
-    if sought:
-        dropped[UNLABELLED_PHOTOS] = [id for id in ids if id in sought]
-    taxonomy = _with_classes(_with_verbs(VCOCO, lists), classes[0])
+        if not (sought := sought - found.keys()):
+            break
+    if unlabelled := [id for id in ids if id in sought or id not in labelled]:
+        dropped[UNLABELLED_PHOTOS] = unlabelled
+    taxonomy = _with_classes(_with_verbs(VCOCO, lists), classes)
     add_actions(drafts, lists, taxonomy, files.verbs)
     return resolve([drafts[id] for id in ids if id in drafts], taxonomy, dropped)
 
