@@ -88,7 +88,7 @@ def write(scenes: Sequence[Scene], folder: epath.Path, name: str) -> Written:
     return written
 
 
-class Scenes(tfds.core.ShardBasedBuilder, skip_registration=True):
+class Scenes(tfds.core.ShardBasedBuilder):
     """Writes shard by shard: TFDS's usual builder puts all on disk twice, to shuffle it."""
 
     VERSION = tfds.core.Version("1.0.0")

@@ -56,7 +56,7 @@ def clipped_boxes(scene: Scene) -> Float[np.ndarray, "instances 4"]:
 
 def has_extent(boxes: Float[np.ndarray, "instances 4"]) -> Bool[np.ndarray, " instances"]:
     """False also where a coordinate is NaN."""
-    return (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+    return (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
 
 
 def clean(scene: Scene) -> Scene:

@@ -9,6 +9,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -77,7 +78,8 @@ def evaluation_batches(records: Records, image_size: int, batch_size: int) -> It
     def example(index: int, record: Record) -> Photos:
         extent = photos.fit(int(record["width"]), int(record["height"]), image_size)
         photo = photos.decode(record["image"]).resize(extent, Image.Resampling.BILINEAR)
-        return Photos(photos.on_square(photo, image_size), np.float32(extent), np.int32(index))
+        image = photos.on_square(photo, image_size)
+        return Photos(image, np.array(extent, np.float32), np.int32(index))
 
     def stack(examples: list[Photos]) -> Photos:
         padding = [examples[-1]._replace(indices=np.int32(NONE))] * (batch_size - len(examples))
@@ -138,17 +140,22 @@ def _parsed(raw: tf.data.Dataset) -> Iterator[Record]:
     options.autotune.enabled = False
     options.experimental_optimization.inject_prefetch = False
     options.experimental_optimization.map_parallelization = False
-    try:
-        yield from raw.map(FEATURES.deserialize_example).with_options(options).as_numpy_iterator()
-    except (tf.errors.DataLossError, tf.errors.NotFoundError) as error:
-        raise UserError(
-            f"Cannot read the records ({error.message}). Delete their folder, which "
-            "`diabolo prepare` names, and prepare them again."
-        ) from error
+    parsed = raw.map(FEATURES.deserialize_example).with_options(options).as_numpy_iterator()
+
+    def read() -> Record | None:
+        try:
+            return next(parsed, None)
+        except (tf.errors.DataLossError, tf.errors.NotFoundError) as error:
+            raise UserError(
+                f"Cannot read the records ({error.message}). Delete their folder, which "
+                "`diabolo prepare` names, and prepare them again."
+            ) from error
+
+    return iter(read, None)
 
 
 def _scene(record: Record) -> Scene:
-    return Scene(**record | {"width": int(record["width"]), "height": int(record["height"])})
+    return replace(Scene(**record), width=int(record["width"]), height=int(record["height"]))
 
 
 def _in_background(
@@ -157,7 +164,10 @@ def _in_background(
     batch_size: int,
     stack: Callable[[list[T]], T],
 ) -> Iterator[T]:
-    """Makes examples on many threads, and keeps a few batches of them ready, in order."""
+    """Makes examples on many threads, and keeps a few batches of them ready, in order.
+
+    The threads end by themselves once the iterator, and with it their pools, is dropped.
+    """
     workers = ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1))
     reader = ThreadPoolExecutor(1)
 
@@ -165,11 +175,7 @@ def _in_background(
         jobs = [workers.submit(example, *item) for item in itertools.islice(numbered, batch_size)]
         return stack([job.result() for job in jobs]) if jobs else None
 
-    try:
-        ahead = deque(reader.submit(next_batch) for _ in range(BATCHES_AHEAD))
-        while (batch := ahead.popleft().result()) is not None:
-            ahead.append(reader.submit(next_batch))
-            yield batch
-    finally:
-        for pool in (reader, workers):
-            pool.shutdown(wait=False, cancel_futures=True)
+    ahead = deque(reader.submit(next_batch) for _ in range(BATCHES_AHEAD))
+    while (batch := ahead.popleft().result()) is not None:
+        ahead.append(reader.submit(next_batch))
+        yield batch

@@ -154,6 +154,8 @@ def _listing(folder: Path) -> Iterable[tuple[str, int, int]]:
         for entry in entries:
             if entry.is_file():
                 yield entry.name, entry.stat().st_size, entry.stat().st_mtime_ns
+            elif entry.is_dir(follow_symlinks=False):
+                yield from _listing(Path(entry))
 
 
 def _read(source: Source, stream: Stream) -> Split:
