@@ -51,8 +51,12 @@ class Matching:
     def role_triplets(self, role: int) -> Int[np.ndarray, " triplets"]:
         """The predicted triplets of one role that count."""
         triplets = np.flatnonzero(self.predictions.triplet_roles == role)
-        counts = self.row_counts[self.predictions.triplet_rows[triplets]]
-        return triplets[counts & ~np.isnan(self.predictions.triplet_scores[triplets])]
+        return triplets[self.counts(triplets)]
+
+    def counts(self, triplets: Int[np.ndarray, " n"] | slice) -> Bool[np.ndarray, " n"]:
+        """False for a triplet without a score, on an unlabelled person, or of another photo."""
+        scored = ~np.isnan(self.predictions.triplet_scores[triplets])
+        return scored & self.row_counts[self.predictions.triplet_rows[triplets]]
 
     def role_ranking(
         self,

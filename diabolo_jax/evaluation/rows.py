@@ -88,7 +88,7 @@ class _Columns:
                 self.agent_scores.append(row[key])
             for key in self.role_keys:
                 value = row[key]
-                guesses = [value] if value and not isinstance(value[0], list | tuple) else value
+                guesses = [value] if value and not isinstance(value[0], (list, tuple)) else value
                 for x1, y1, x2, y2, score in guesses:
                     self.guesses.fromlist([x1, y1, x2, y2, score])
                 self.guess_counts.append(len(guesses))

@@ -1,0 +1,97 @@
+"""Why role AP falls short of 100.
+
+A role's AP is the mean, over its positives, of the precision at which each is found. So a positive
+loses all of its share if it is never found, and otherwise the part that wrong guesses make up of
+those taken with it. Giving each miss and each wrong guess one cause splits the loss exactly.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from data_pipelines.scene import NONE
+from diabolo_jax.evaluation.matching import Matching
+from diabolo_jax.evaluation.overlap import MATCH, most_overlapped
+from diabolo_jax.evaluation.predictions import DetectedBoxes
+from diabolo_jax.evaluation.ranking import Ranking
+from diabolo_jax.evaluation.scores import Metric
+from diabolo_jax.evaluation.truth import find_photos
+
+
+class Cause(IntEnum):
+    PERSON_MISSED = 0
+    TARGET_MISSED = 1
+    WRONG_VERB = 2
+    WRONG_PAIRING = 3
+    DUPLICATE = 4
+    NO_POSITIVES = 5
+
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+class Diagnosis:
+    """Gives each error of scenario 1 the first cause that applies."""
+
+    def __init__(self, matching: Matching, detections: DetectedBoxes) -> None:
+        self.matching, self.detections = matching, detections
+        photos = find_photos(detections.image_ids, matching.scenes)
+        self._order = np.argsort(photos, kind="stable")
+        self._photos, self._boxes = photos[self._order], detections.boxes[self._order]
+        positives = matching.truth.positives
+        detected = self.detections_at(positives.target_boxes, positives.photos) != NONE
+        self._target_missed = np.flatnonzero((positives.target_classes != NONE) & ~detected)
+
+    def detections_at(
+        self, boxes: Float[np.ndarray, "n 4"], photos: Int[np.ndarray, " n"]
+    ) -> Int[np.ndarray, " n"]:
+        """The detection, of any class, that each box matches best, or NONE."""
+        nearest, overlap = most_overlapped(boxes, photos, self._boxes, self._photos)
+        found = np.full(len(boxes), NONE)
+        found[overlap >= MATCH] = self._order[nearest[overlap >= MATCH]]
+        return found
+
+    def guess_causes(
+        self, triplets: Int[np.ndarray, " triplets"], hits: Bool[np.ndarray, " triplets"]
+    ) -> Int[np.ndarray, " triplets"]:
+        """What is wrong with each predicted triplet. NONE for a hit."""
+        verdicts = self.matching.judge(triplets)
+        tests = {
+            NONE: hits,
+            Cause.DUPLICATE: verdicts.scenario1 != NONE,
+            Cause.PERSON_MISSED: self.matching.people(triplets) == NONE,
+            Cause.WRONG_VERB: verdicts.nearest == NONE,
+            Cause.TARGET_MISSED: np.isin(verdicts.nearest, self._target_missed),
+        }
+        return np.select(list(tests.values()), list(tests), Cause.WRONG_PAIRING)
+
+    def lost_ap(self, role1: Metric) -> dict[Cause, float]:
+        """The points lost to each cause. They add up to 100 minus the mean role AP."""
+        lost = [
+            self._lost_by_role(role, each.ranking)
+            for role, each in enumerate(role1.per_class.values())
+            if each.ap is not None
+        ]
+        return dict(zip(Cause, np.mean(lost, axis=0).tolist(), strict=True)) if lost else {}
+
+    def _lost_by_role(self, role: int, ranking: Ranking) -> Float[np.ndarray, " causes"]:
+        if not ranking.positives:
+            return 100.0 * (np.array(list(Cause)) == Cause.NO_POSITIVES)
+        wrong, depths = self.guess_causes(ranking.guesses, ranking.hits), ranking.envelope().depths
+        diluted = [(np.cumsum(wrong == cause)[depths - 1] / depths).sum() for cause in Cause]
+        missed = np.bincount(self._miss_causes(role, ranking), minlength=len(Cause))
+        return 100 * (missed + diluted) / ranking.positives
+
+    def _miss_causes(self, role: int, ranking: Ranking) -> Int[np.ndarray, " misses"]:
+        matching, positives = self.matching, self.matching.truth.positives
+        found = matching.judge(ranking.guesses[ranking.hits]).scenario1
+        missed = np.setdiff1d(np.flatnonzero(positives.roles == role), found)
+        people = positives.people[missed]
+        tests = {
+            Cause.PERSON_MISSED: ~np.isin(people, matching.row_people),
+            Cause.TARGET_MISSED: np.isin(missed, self._target_missed),
+            Cause.WRONG_VERB: ~np.isin(people, matching.people(matching.role_triplets(role))),
+        }
+        return np.select(list(tests.values()), list(tests), Cause.WRONG_PAIRING)

@@ -1,0 +1,73 @@
+"""`report.html`: one self-contained page about one evaluation."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+
+import jinja2
+
+from data_pipelines.scene import Scene
+from data_pipelines.taxonomy import Taxonomy
+from diabolo_jax.evaluation import summary
+from diabolo_jax.evaluation.causes import Diagnosis
+from diabolo_jax.evaluation.files import replacing
+from diabolo_jax.evaluation.matching import Matching
+from diabolo_jax.evaluation.predictions import DetectedBoxes, Predictions
+from diabolo_jax.evaluation.report import curves, examples, figures, paper
+from diabolo_jax.evaluation.scores import Scores
+
+
+def write_report(
+    path: Path,
+    *,
+    title: str,
+    facts: Mapping[str, str],
+    scores: Scores,
+    predictions: Predictions,
+    detections: DetectedBoxes,
+    scenes: Sequence[Scene],
+    taxonomy: Taxonomy,
+    photos: Callable[[Collection[int]], Mapping[int, bytes]],
+    metrics: Sequence[Mapping[str, float]],
+    detector: str,
+    boxes: paper.Boxes,
+) -> None:
+    """`scores` are those of `predictions` on `scenes`.
+
+    `photos` gives the encoded photos at some positions among the scenes, and `metrics` holds the
+    lines of `metrics.jsonl`.
+    """
+    diagnosis = Diagnosis(Matching(predictions, scenes, taxonomy), detections)
+    best, worst = examples.best_and_worst(diagnosis.matching)
+    encoded = photos([each.photo for each in best + worst]) if best else {}
+    page = _template().render(
+        title=title,
+        facts=facts,
+        detector=detector,
+        boxes=boxes,
+        scores=scores,
+        notes=summary.notes(scores),
+        means=summary.mean_lines(scores),
+        verbs=summary.verb_lines(scores),
+        box_scores=summary.box_scores(scores),
+        published=paper.comparable(scores, boxes),
+        lost=diagnosis.lost_ap(scores.role1),
+        charts=curves.training_charts(metrics),
+        best=[figures.draw(each, encoded[each.photo], diagnosis) for each in best],
+        worst=[figures.draw(each, encoded[each.photo], diagnosis) for each in worst],
+    )
+    with replacing(path) as file:
+        file.write(page.encode())
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["percent"] = lambda value: summary.percent(value, decimals=1)
+    environment.filters["precision_recall"] = curves.precision_recall
+    environment.globals["BADGE"] = figures.BADGE
+    return environment.get_template("report.html")
