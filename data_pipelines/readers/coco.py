@@ -96,7 +96,7 @@ def with_photos(drafts: Iterable[Draft], folder: Path, dropped: Dropped) -> Iter
 def read_instances(path: Path, only: Collection[str] | None = None) -> Instances:
     """The boxes of every photo in an instances file, or of those whose id is in `only`."""
     file = read_json(path, _InstancesFile, "a COCO instances file")
-    names = {str(category.id): category.name for category in file.categories}
+    names = {str(category.id): category.name.strip() for category in file.categories}
     drafts: dict[str, Draft] = {}
     for image in file.images:
         if str(image.id) in drafts:

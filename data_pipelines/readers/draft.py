@@ -93,9 +93,7 @@ def _check_references(draft: Draft, verbs: Mapping[str, int]) -> None:
     named: set[str | None] = {*draft.labelled}
     for action in draft.actions:
         if action.verb not in verbs:
-            raise UserError(
-                f"{where}: unknown verb {action.verb!r}. Use one of: {', '.join(verbs)}."
-            )
+            raise UserError(f"{where}: unknown verb {action.verb!r}. Spell it as the dataset does.")
         named.update((action.target, action.instrument))
     if missing := named - known:
         raise UserError(

@@ -26,17 +26,21 @@ def read_split(files: VcocoSplit, parts: Sequence[CocoPart]) -> Split:
     ids, lists = read_ids(files.ids), read_verb_lists(files.verbs)
     labelled = {photo for photo, _ in labelled_people(lists)}
     dropped: Dropped = defaultdict(list)
-    sought, drafts = labelled.intersection(ids), {}
+    sought, drafts, taxonomies = labelled.intersection(ids), {}, set()
     for part in parts:
         require(part.absent())
         classes, found = coco.read_instances(part.labels, only=sought)
+        taxonomies.add(_with_classes(_with_verbs(VCOCO, lists), classes, part.labels))
         for draft in coco.with_photos(found.values(), part.photos, dropped):
             drafts[str(draft.id)] = draft
         if not (sought := sought - found.keys()):
             break
     if unlabelled := [id for id in ids if id in sought or id not in labelled]:
         dropped[UNLABELLED_PHOTOS] = unlabelled
-    taxonomy = _with_classes(_with_verbs(VCOCO, lists), classes)
+    taxonomy, *others = taxonomies
+    if others:
+        files_named = " and ".join(str(part.labels) for part in parts)
+        raise UserError(f'{files_named} differ in "categories". Give both the same list.')
     add_actions(drafts, lists, taxonomy, files.verbs)
     return resolve([drafts[id] for id in ids if id in drafts], taxonomy, dropped)
 
@@ -53,7 +57,7 @@ def read_labels(instances: Path, interactions: Path, scenario: str = "original")
     add_actions(drafts, lists, dataset, interactions)
     if dataset is H2O:
         return h2o.to_split(drafts.values(), taxonomy, defaultdict(list))
-    return resolve(drafts.values(), _with_classes(taxonomy, classes), defaultdict(list))
+    return resolve(drafts.values(), _with_classes(taxonomy, classes, instances), defaultdict(list))
 
 
 def _verbs_in_common(taxonomy: Taxonomy, lists: Sequence[VerbList]) -> int:
@@ -67,7 +71,9 @@ def _with_verbs(taxonomy: Taxonomy, lists: Sequence[VerbList]) -> Taxonomy:
     return replace(taxonomy, verbs=tuple(verb for verb in taxonomy.verbs if verb.name in names))
 
 
-def _with_classes(taxonomy: Taxonomy, other: Taxonomy) -> Taxonomy:
+def _with_classes(taxonomy: Taxonomy, other: Taxonomy, path: Path) -> Taxonomy:
+    if not any(other.is_subject):
+        raise UserError(f'{path} has no category named "person". Give people that name.')
     return replace(taxonomy, classes=other.classes, class_ids=other.class_ids)
 
 

@@ -1,7 +1,6 @@
 """The V-COCO layout of interactions, which H2O also comes in: a list of columns for each verb."""
 
 from collections.abc import Mapping, Sequence
-from itertools import compress
 from pathlib import Path
 
 import msgspec
@@ -19,7 +18,7 @@ class VerbList(msgspec.Struct):
     role_name: list[str]
     image_id: list[Id]
     ann_id: list[Id]
-    label: list[bool]
+    label: list[bool | int]
     role_object_id: list[Id]
     """Role-major: every row's agent, then every row's id in the next role. 0 is none."""
 
@@ -53,8 +52,8 @@ def add_actions(
             drafts[photo].labelled.add(person)
     for verb in lists:
         roles = _roles(verb, taxonomy, path)
-        for row in compress(range(len(verb.label)), verb.label):
-            if (photo := str(verb.image_id[row])) in drafts:
+        for row, label in enumerate(verb.label):
+            if label == 1 and (photo := str(verb.image_id[row])) in drafts:
                 actors = [verb.actor(row, role) for role in roles]
                 action = Action(str(verb.ann_id[row]), verb.action_name, *actors)
                 drafts[photo].actions.append(action)
@@ -62,8 +61,10 @@ def add_actions(
 
 def labelled_people(lists: Sequence[VerbList]) -> set[tuple[str, str]]:
     """The id of each labelled person's photo, and their own."""
-    people = {row for verb in lists for row in zip(verb.image_id, verb.ann_id, strict=True)}
-    return {(str(photo), str(person)) for photo, person in people}
+    # Most verbs list the very same people, which need be gone through only once.
+    columns = {(tuple(verb.image_id), tuple(verb.ann_id)) for verb in lists}
+    rows = (row for photos, people in columns for row in zip(photos, people, strict=True))
+    return {(str(photo), str(person)) for photo, person in rows}
 
 
 def _roles(verb: VerbList, taxonomy: Taxonomy, path: Path) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from data_pipelines.errors import UserError
 from data_pipelines.readers import files
 from data_pipelines.readers.coco import KEPT_OUT
 from data_pipelines.readers.draft import MISSING_PHOTOS, UNLABELLED_PHOTOS
-from tests.data_pipelines.releases import Root, entity, ids_of, named_rows, write
+from tests.data_pipelines.releases import Root, edit, entity, ids_of, named_rows, write
 
 STANDING = [entity("1", "person", [("stand", "1", "1")])]
 
@@ -50,6 +50,16 @@ def test_evaluation_needs_only_its_own_split(tmp_path):
 def test_a_split_is_not_cut_short_by_an_absent_part_of_coco(root):
     shutil.rmtree(root.path / "coco/train2017")
     with pytest.raises(UserError, match="COCO lacks train2017"):
+        root.read("evaluation")
+
+
+@pytest.mark.parametrize(
+    ("index", "message"), [(0, 'no category named "person"'), (1, 'differ in "categories"')]
+)
+def test_a_renamed_class_is_not_dropped_in_silence(root, index, message):
+    path = root.path / "coco/annotations/instances_val2017.json"
+    edit(path, lambda content: content["categories"][index].update(name="thing"))
+    with pytest.raises(UserError, match=f"instances_val2017.json.*{message}"):
         root.read("evaluation")
 
 

@@ -52,6 +52,12 @@ def test_a_subject_may_have_the_id_0(tmp_path):
     assert named_rows(split) == [(0, "hold", None, None)]
 
 
+@pytest.mark.parametrize("label", [1.0, True])
+def test_numbers_may_be_written_as_other_tools_do(tmp_path, label):
+    split = read(tmp_path, verb_list("hold", ["obj"], [(7.0, PERSON, label, float(CAKE))]))
+    assert named_rows(split) == [(0, "hold", 2, None)]
+
+
 def test_a_cake_is_no_subject(tmp_path):
     split = read(tmp_path, verb_list("smile", [], [(7, CAKE, 1)]))
     assert (named_rows(split), split.dropped) == ([], {NOT_SUBJECTS: ["7: smile"]})
