@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import UInt8
 from PIL import Image
 
 from data_pipelines import photos
@@ -16,8 +15,8 @@ LUMA = np.array([0.299, 0.587, 0.114])
 
 def augment(
     encoded: bytes, scene: Scene, settings: DataSettings, rng: np.random.Generator
-) -> tuple[UInt8[np.ndarray, "size size 3"], Scene]:
-    """A training image, and the scene as it lies there. Its boxes are moved but not yet clipped."""
+) -> tuple[Image.Image, Scene]:
+    """A photo that fits the square, and its scene, whose boxes are moved but not yet clipped."""
     side = settings.image_size
     factor = rng.uniform(settings.min_scale, settings.max_scale)
     scaled = photos.fit(scene.width, scene.height, round(side * factor))
@@ -26,8 +25,7 @@ def augment(
         photo = _jitter_colour(photo, settings.colour_jitter, rng)
     if rng.random() < 0.5:
         photo, scene = _flip(photo, scene)
-    photo, scene = _scale_and_crop(photo, scene, scaled, side, rng)
-    return photos.on_square(photo, side), scene
+    return _scale_and_crop(photo, scene, scaled, side, rng)
 
 
 def _jitter_colour(photo: Image.Image, strength: float, rng: np.random.Generator) -> Image.Image:

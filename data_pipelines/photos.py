@@ -39,10 +39,10 @@ def fit(width: int, height: int, side: int) -> Size:
     return max(1, width * side // longest), max(1, height * side // longest)
 
 
-def on_square(photo: Image.Image, side: int) -> UInt8[np.ndarray, "side side 3"]:
-    """The photo pasted top left on the mean colour."""
-    square = np.empty((side, side, 3), np.uint8)
+def paste(photo: Image.Image, square: UInt8[np.ndarray, "side side 3"]) -> None:
+    """Fills the square with the photo, top left, and the rest of it with the mean colour."""
     # Repeating a whole row is many times quicker than repeating a pixel.
-    square[:] = np.full((side, 3), MEAN_COLOUR, np.uint8)
+    row = np.full((len(square), 3), MEAN_COLOUR, np.uint8)
     square[: photo.height, : photo.width] = np.asarray(photo)
-    return square
+    square[: photo.height, photo.width :] = row[photo.width :]
+    square[photo.height :] = row

@@ -11,9 +11,10 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from jaxtyping import UInt8
 from PIL import Image
 
 from data_pipelines import photos
@@ -35,6 +36,7 @@ MAX_THREADS = 16
 Record = dict[str, Any]
 """The fields of a `Scene`, as tf.data gives them."""
 
+Images: TypeAlias = UInt8[np.ndarray, "batch side side 3"]
 T = TypeVar("T")
 
 
@@ -51,14 +53,10 @@ def training_batches(
     if "plain" in sizes:
         labellers["plain"] = PlainLabeller(records["plain"].taxonomy, taxonomy, settings)
 
-    def example(position: int, record: Record) -> Batch:
+    def example(position: int, record: Record) -> tuple[Image.Image, Labels]:
         rng = np.random.default_rng([seed, position])
-        image, scene = augment(record["image"], _scene(record), settings, rng)
-        return Batch(image, labellers[slots[position % len(slots)]](scene))
-
-    def stack(examples: list[Batch]) -> Batch:
-        images, labels = zip(*examples, strict=True)
-        return Batch(np.stack(images), Labels(*map(np.stack, zip(*labels, strict=True))))
+        photo, scene = augment(record["image"], _scene(record), settings, rng)
+        return photo, labellers[slots[position % len(slots)]](scene)
 
     streams = [
         _epochs(records[stream], [seed, index], start=first_step * size)
@@ -69,24 +67,25 @@ def training_batches(
         streams, tf.data.Dataset.from_tensor_slices(choices).repeat()
     )
     numbered = enumerate(_parsed(mixed), start=first_step * len(slots))
-    return _in_background(numbered, example, len(slots), stack)
+    return (
+        Batch(images, Labels(*map(np.stack, zip(*labels, strict=True))))
+        for images, labels in _in_background(numbered, example, len(slots), settings.image_size)
+    )
 
 
 def evaluation_batches(records: Records, image_size: int, batch_size: int) -> Iterator[Photos]:
     """Every photo once, in the order of the records. The last batch is padded."""
 
-    def example(index: int, record: Record) -> Photos:
+    def example(index: int, record: Record) -> tuple[Image.Image, tuple[photos.Size, int]]:
         extent = photos.fit(int(record["width"]), int(record["height"]), image_size)
         photo = photos.decode(record["image"]).resize(extent, Image.Resampling.BILINEAR)
-        image = photos.on_square(photo, image_size)
-        return Photos(image, np.array(extent, np.float32), np.int32(index))
-
-    def stack(examples: list[Photos]) -> Photos:
-        padding = [examples[-1]._replace(indices=np.int32(NONE))] * (batch_size - len(examples))
-        return Photos(*map(np.stack, zip(*examples, *padding, strict=True)))
+        return photo, (extent, index)
 
     numbered = enumerate(_parsed(tf.data.TFRecordDataset(_files(records))))
-    return _in_background(numbered, example, batch_size, stack)
+    for images, placed in _in_background(numbered, example, batch_size, image_size):
+        padding = [((image_size, image_size), NONE)] * (batch_size - len(placed))
+        extents, indices = zip(*placed, *padding, strict=True)
+        yield Photos(images, np.array(extents, np.float32), np.array(indices, np.int32))
 
 
 def encoded_photos(records: Records, indices: Collection[int]) -> dict[int, bytes]:
@@ -160,10 +159,10 @@ def _scene(record: Record) -> Scene:
 
 def _in_background(
     numbered: Iterator[tuple[int, Record]],
-    example: Callable[[int, Record], T],
+    example: Callable[[int, Record], tuple[Image.Image, T]],
     batch_size: int,
-    stack: Callable[[list[T]], T],
-) -> Iterator[T]:
+    side: int,
+) -> Iterator[tuple[Images, list[T]]]:
     """Makes examples on many threads, and keeps a few batches of them ready, in order.
 
     The threads end by themselves once the iterator, and with it their pools, is dropped.
@@ -171,9 +170,15 @@ def _in_background(
     workers = ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1))
     reader = ThreadPoolExecutor(1)
 
-    def next_batch() -> T | None:
-        jobs = [workers.submit(example, *item) for item in itertools.islice(numbered, batch_size)]
-        return stack([job.result() for job in jobs]) if jobs else None
+    def fill(square: np.ndarray, item: tuple[int, Record]) -> T:
+        photo, about = example(*item)
+        photos.paste(photo, square)
+        return about
+
+    def next_batch() -> tuple[Images, list[T]] | None:
+        images = np.zeros((batch_size, side, side, 3), np.uint8)
+        filled = list(workers.map(fill, images, itertools.islice(numbered, batch_size)))
+        return (images, filled) if filled else None
 
     ahead = deque(reader.submit(next_batch) for _ in range(BATCHES_AHEAD))
     while (batch := ahead.popleft().result()) is not None:

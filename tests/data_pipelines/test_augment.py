@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from data_pipelines import photos
 from data_pipelines.augment import augment
 from data_pipelines.batch import MEAN_COLOUR
 from data_pipelines.examples import to_labels
@@ -17,7 +18,8 @@ STILL = DataSettings(image_size=64, colour_jitter=0)
 
 
 def run(scene, settings, seed):
-    image, moved = augment(scene.image, scene, settings, np.random.default_rng(seed))
+    photo, moved = augment(scene.image, scene, settings, np.random.default_rng(seed))
+    photos.paste(photo, image := np.empty((64, 64, 3), np.uint8))
     return image, to_labels(moved, TAXONOMY, settings)
 
 
@@ -50,11 +52,11 @@ def test_a_crop_that_removes_the_target_leaves_the_verb_done():
     for seed in range(60):
         _, labels = run(red_holds_blue(), replace(STILL, min_scale=2.5, max_scale=2.5), seed)
         outcomes.add((*labels.classes[:2].tolist(), *labels.interactions[0].tolist()))
-    assert outcomes == {
+    assert outcomes - {(NONE,) * 6} == {
         (PERSON, BALL, 0, HOLD, 1, NONE),
         (PERSON, NONE, 0, HOLD, NONE, NONE),
         (BALL, NONE, NONE, NONE, NONE, NONE),
-    } | outcomes & {(NONE,) * 6}
+    }
 
 
 def test_about_half_of_the_images_are_flipped():
