@@ -1,11 +1,12 @@
-"""Reading a pickle of plain data and NumPy values without letting it run code.
+"""Pickles of plain data and NumPy values, read without letting them run code.
 
-The file never reaches NumPy's own constructors, which can be made to treat bytes as pointers.
+A file never reaches NumPy's own constructors, which can be made to treat bytes as pointers.
 It gets stand-ins that turn arrays into lists and scalars into Python's.
 """
 
 import pickle
 from collections import OrderedDict
+from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -67,3 +68,15 @@ class _Unpickler(pickle.Unpickler):
 
 def load(file: BinaryIO) -> Any:
     return _Unpickler(file, encoding="latin1").load()
+
+
+def encode_list(items: Iterable[object]) -> Iterator[bytes]:
+    """A pickled list, an item at a time, so that a long one is never in memory.
+
+    The V-COCO script was written for Python 2, which knows no protocol after 2.
+    """
+    header = pickle.PROTO + bytes([2])
+    yield header + pickle.EMPTY_LIST
+    for item in items:
+        yield pickle.dumps(item, 2).removeprefix(header).removesuffix(pickle.STOP) + pickle.APPEND
+    yield pickle.STOP

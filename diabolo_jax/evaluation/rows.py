@@ -2,9 +2,8 @@
 
 import gc
 import json
-import pickle
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
@@ -21,33 +20,31 @@ from diabolo_jax.evaluation.predictions import Predictions
 Row = dict[str, Any]
 
 NO_GUESS = [np.nan] * 5
+_TAKEN = object()
 
 
 def read_rows(path: Path, taxonomy: Taxonomy) -> Predictions:
     """Reads JSON if the name ends in `.json`, and a pickle otherwise."""
     columns = _Columns(path, taxonomy)
     with _collector_paused():
-        rows = _load(path, columns)
-        if not isinstance(rows, list | tuple):
-            raise UserError(f"{path} must hold a list of rows, one for each detected person.")
-        for row in rows:
-            if row is not columns:
-                columns.add(row)
+        for number, row in enumerate(_load(path, columns), start=1):
+            if row is not _TAKEN:
+                columns.add(row, number)
     return columns.predictions()
 
 
 def write_rows(path: Path, predictions: Predictions, taxonomy: Taxonomy) -> None:
     """Writes JSON if the name ends in `.json`, and otherwise a pickle of built-in types alone."""
-    rows = _rows(predictions, taxonomy)
-    with replacing(path) as file, _collector_paused():
-        if _is_json(path):
-            file.write(b"[")
-            for index, row in enumerate(rows):
-                file.write(b",\n" * bool(index) + json.dumps(row, separators=(",", ":")).encode())
-            file.write(b"]\n")
-        else:
-            # The V-COCO script was written for Python 2, which knows no later protocol.
-            pickle.dump(list(rows), file, protocol=2)
+    encode = _json_list if _is_json(path) else pickles.encode_list
+    with replacing(path) as file:
+        file.writelines(encode(_rows(predictions, taxonomy)))
+
+
+def _json_list(rows: Iterable[Row]) -> Iterator[bytes]:
+    yield b"["
+    for index, row in enumerate(rows):
+        yield (b",\n" if index else b"") + json.dumps(row, separators=(",", ":")).encode()
+    yield b"]\n"
 
 
 def _is_json(path: Path) -> bool:
@@ -77,10 +74,10 @@ class _Columns:
         self.person_boxes, self.agent_scores, self.guesses = array("f"), array("f"), array("f")
         self.guess_counts = array("i")
 
-    def add(self, row: Row) -> "_Columns":
+    def add(self, row: Row, number: int) -> None:
         key = "image_id"
         try:
-            if not isinstance(photo := row[key], int | float | str):
+            if not isinstance(row[key], int | float | str):
                 raise TypeError
             x1, y1, x2, y2 = row[key := "person_box"]
             self.person_boxes.extend((x1, y1, x2, y2))
@@ -93,11 +90,8 @@ class _Columns:
                     self.guesses.fromlist([x1, y1, x2, y2, score])
                 self.guess_counts.append(len(guesses))
         except (LookupError, TypeError, ValueError, OverflowError):
-            raise UserError(
-                f"{self.path}, row {len(self.ids) + 1}: {self._fault(row, key)}"
-            ) from None
-        self.ids.append(photo)
-        return self
+            raise UserError(f"{self.path}, row {number}: {self._fault(row, key)}") from None
+        self.ids.append(row["image_id"])
 
     def _fault(self, row: object, key: str) -> str:
         if not isinstance(row, dict) or key not in row:
@@ -134,13 +128,18 @@ class _Columns:
         )
 
 
-def _load(path: Path, columns: _Columns) -> object:
-    """What the file holds. JSON rows go to `columns` as they are parsed, so they never pile up."""
+def _load(path: Path, columns: _Columns) -> Sequence[Any]:
+    """The file's list. JSON rows are taken into `columns` while parsing, so they never pile up."""
+
+    def take(row: Row) -> object:
+        if "person_box" not in row:
+            return row
+        columns.add(row, len(columns.ids) + 1)
+        return _TAKEN
+
     try:
         with path.open("rb") as file:
-            return (
-                json.load(file, object_hook=columns.add) if _is_json(path) else pickles.load(file)
-            )
+            rows = json.load(file, object_hook=take) if _is_json(path) else pickles.load(file)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Name a file of rows.") from None
     except UserError:
@@ -151,6 +150,9 @@ def _load(path: Path, columns: _Columns) -> object:
             "rows as JSON, under a name that ends in .json, or as a pickle of lists, dicts and "
             "NumPy numbers."
         ) from None
+    if not isinstance(rows, list | tuple):
+        raise UserError(f"{path} must hold a list of rows, one for each detected person.")
+    return rows
 
 
 def _rows(predictions: Predictions, taxonomy: Taxonomy) -> Iterator[Row]:

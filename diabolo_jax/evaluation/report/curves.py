@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from diabolo_jax.evaluation.ranking import Ranking
 
@@ -41,15 +42,16 @@ def training_charts(metrics: Sequence[Mapping[str, float]]) -> list[Chart]:
         )
         points = points[np.isfinite(points[:, 1])]
         if len(points):
-            charts.append(_chart(name.removeprefix("loss/").replace("_", " "), points))
+            title = name.removeprefix("loss/").replace("_", " ")
+            charts.append(_chart(title, points, may_be_logarithmic=name.startswith("loss")))
     return charts
 
 
-def _chart(name: str, points: np.ndarray) -> Chart:
+def _chart(name: str, points: Float[np.ndarray, "steps 2"], may_be_logarithmic: bool) -> Chart:
     bins = np.array_split(points, min(len(points), MOST_POINTS))
     steps, values = np.array([each.mean(axis=0) for each in bins]).T
     low, high = values.min(), values.max()
-    logarithmic = bool(low > 0 and high > 20 * low)
+    logarithmic = bool(may_be_logarithmic and low > 0 and high > 20 * low)
     first_step, last_step = points[[0, -1], 0]
     heights = np.log(values) if logarithmic else values
     xs = 100 * (steps - first_step) / max(last_step - first_step, 1)

@@ -1,0 +1,154 @@
+import io
+import re
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from data_pipelines.scene import NONE
+from diabolo_jax.evaluation.matching import Matching
+from diabolo_jax.evaluation.ranking import Ranking
+from diabolo_jax.evaluation.report import curves, examples, paper, write_report
+from diabolo_jax.evaluation.scores import score
+from tests.evaluation.cases import (
+    CUP,
+    HOLD,
+    HOLD_OBJ,
+    NAN,
+    PERSON,
+    PLAIN,
+    SEVERAL,
+    detections,
+    predictions,
+    random_case,
+    scene,
+    square,
+    true_detections,
+)
+
+SCRIPT = "<script>"
+HOSTILE = replace(
+    SEVERAL,
+    classes=("person", SCRIPT),
+    verbs=tuple(replace(verb, name=f"{SCRIPT}{verb.name * 9}") for verb in SEVERAL.verbs),
+)
+METRICS = [{"step": step, "loss": 1 / step, "loss/box": NAN, "loss/pull": 0} for step in (1, 2, 99)]
+
+
+def report(folder, scenes, rows, taxonomy, metrics=(), boxes="own", found=None):
+    guessed, found = predictions(rows, taxonomy), found or true_detections(scenes)
+    photo = io.BytesIO()
+    Image.new("P", (128, 96)).save(photo, "PNG")
+    write_report(
+        folder / "report.html",
+        title=SCRIPT,
+        facts={SCRIPT: SCRIPT},
+        scores=score(guessed, scenes, taxonomy, found),
+        predictions=guessed,
+        detections=found,
+        scenes=scenes,
+        taxonomy=taxonomy,
+        photos=lambda indices: dict.fromkeys(indices, photo.getvalue()),
+        metrics=metrics,
+        detector="d3",
+        boxes=boxes,
+    )
+    return (folder / "report.html").read_text("utf-8")
+
+
+def sections(page):
+    return re.findall(r'<section id="(\w+)"', page)
+
+
+def holder(id):
+    return scene([PERSON, CUP, PERSON], [(0, HOLD, 1, NONE)], id, labelled=[True, False, False])
+
+
+def holds(id, person, target, confidence):
+    return id, square(person), {}, [(HOLD_OBJ, square(target), confidence)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_page_is_whole_and_names_stay_text(tmp_path, seed):
+    page = report(tmp_path, *random_case(seed, HOSTILE), HOSTILE, METRICS)
+    assert sections(page) == ["scores", "causes", "verbs", "photos", "training", "detection"]
+    assert SCRIPT not in page and "&lt;script&gt;hold" in page
+    assert all(
+        link.startswith(("#", "data:")) for link in re.findall(r'(?:href|src)="(.*?)"', page)
+    )
+    assert not re.search(r"\bnan\b", re.sub(r'base64,.*?"', "", page))
+
+
+def test_a_model_that_finds_nothing(tmp_path):
+    page = report(tmp_path, [holder(1)], [], PLAIN, found=detections([]))
+    assert "0 of 1 found" in page and "Nothing was predicted" in page
+
+
+def test_detection_alone(tmp_path):
+    page = report(tmp_path, [scene([PERSON, CUP])], [], replace(PLAIN, verbs=()), METRICS[:1])
+    assert sections(page) == ["scores", "training", "detection"]
+
+
+def test_verbs_that_nobody_does(tmp_path):
+    page = report(tmp_path, [scene([PERSON, CUP])], [holds(1, 0, 1, 0.5)], PLAIN)
+    assert sections(page) == ["scores", "verbs", "detection"]
+
+
+def test_faint_guesses_are_shown_and_unlabelled_people_are_not_held_against_them():
+    rows = [holds(1, 2, 1, 0.9), holds(1, 0, 1, 1e-6), holds(1, 0, 2, 1e-7), holds(2, 0, 2, 0.9)]
+    matching = Matching(predictions(rows), [holder(1), holder(2)], PLAIN)
+    (best,), (worst,) = examples.best_and_worst(matching)
+    assert (best.photo, best.guesses.tolist(), best.hits.tolist()) == (0, [1], [True])
+    assert (worst.photo, worst.guesses.tolist(), worst.found.tolist()) == (1, [3], [False])
+
+
+def test_the_papers_scores_stand_only_beside_their_like(tmp_path):
+    taxonomy, scenes = replace(PLAIN, name="vcoco"), [holder(id) for id in range(4946)]
+    page = report(tmp_path, scenes, [], taxonomy, boxes="true", found=detections([]))
+    assert "<td>80.2<td>66.0" in page and "57.3" not in re.sub("<svg.*</svg>", "", page, flags=re.S)
+
+    scores = score(predictions([]), scenes, taxonomy)
+    assert paper.comparable(scores, "own")[0].role == 57.3
+    assert "another detector" in paper.comparable(scores, "given")
+    assert "cover 4,945" in paper.comparable(replace(scores, photos=4945), "own")
+    assert "only for V-COCO" in paper.comparable(replace(scores, taxonomy=PLAIN), "own")
+
+
+def test_a_precision_recall_curve_is_the_envelope():
+    claims, scores = np.array([0, NONE, NONE, 1]), np.array([4.0, 3, 2, 1])
+    ranking = Ranking.of(np.arange(4), scores, np.zeros(4, int), claims, np.zeros(4, int))
+    assert curves.precision_recall(ranking) == "M0,0V0H25.0V50H50.0V100"
+
+
+def test_a_long_run_is_averaged_into_a_short_curve():
+    (chart,) = curves.training_charts([{"step": step, "loss": step % 2} for step in range(20_000)])
+    assert (chart.low, chart.high, chart.steps) == (0.5, 0.5, (0, 19_999))
+    assert chart.path.count("L") < curves.MOST_POINTS
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [1360, 360])
+def test_the_page_in_a_browser(tmp_path, width):
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on the PATH")
+    report(tmp_path, *random_case(0, HOSTILE), HOSTILE, METRICS)
+    address, requests, errors = (tmp_path / "report.html").as_uri(), [], []
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
+        page = browser.new_page(viewport={"width": width, "height": 800})
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("console", lambda message: errors.append(message.text))
+        page.goto(address)
+        assert page.locator("script").count() == 0
+        assert page.locator(".verb h3").first.inner_text() == HOSTILE.verbs[0].name
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        predicted, true = (page.locator(".side > svg").nth(n).bounding_box() for n in (0, 1))
+        assert min(predicted["width"], true["width"]) > 280
+        assert (predicted["y"] == true["y"]) == (width > 1000)
+    assert [url for url in requests if not url.startswith("data:")] == [address]
+    assert errors == []
