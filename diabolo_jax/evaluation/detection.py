@@ -1,17 +1,18 @@
 """COCO's box mAP, through pycocotools."""
 
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from data_pipelines.scene import NONE, Scene
 from data_pipelines.taxonomy import Id, Taxonomy
 from diabolo_jax.evaluation.predictions import DetectedBoxes
+from diabolo_jax.evaluation.ranking import mean_of_known
 from diabolo_jax.evaluation.truth import find_photos
 
 
@@ -34,67 +35,68 @@ class DetectionScores:
 def score_detections(
     detections: DetectedBoxes, scenes: Sequence[Scene], taxonomy: Taxonomy
 ) -> DetectionScores:
-    precision = _precision(_true(scenes), _detected(detections, scenes), len(scenes), taxonomy)
-    per_class = {
-        name: BoxScore(class_id, _percent(precision[:, :, c]), _percent(precision[0, :, c]))
-        for c, (name, class_id) in enumerate(zip(taxonomy.classes, taxonomy.class_ids, strict=True))
-    }
-    return DetectionScores(_percent(precision), _percent(precision[0]), per_class)
-
-
-def _percent(precision: Float[np.ndarray, "..."]) -> float | None:
-    known = precision[precision >= 0]
-    return 100 * float(known.mean()) if known.size else None
-
-
-def _annotation(photo: int, label: int, box: list[float], **more: float) -> dict[str, Any]:
-    """Photos and classes go by position, because pycocotools cannot take every kind of id."""
-    x1, y1, x2, y2 = box
-    bbox, area = [x1, y1, x2 - x1, y2 - y1], (x2 - x1) * (y2 - y1)
-    return {"image_id": photo, "category_id": label, "bbox": bbox, "area": area, **more}
-
-
-def _true(scenes: Sequence[Scene]) -> Iterable[dict[str, Any]]:
-    for photo, scene in enumerate(scenes):
-        columns = scene.classes.tolist(), scene.boxes.tolist(), scene.crowd.tolist()
-        for label, box, crowd in zip(*columns, strict=True):
-            yield _annotation(photo, label, box, iscrowd=int(crowd))
-
-
-def _detected(detections: DetectedBoxes, scenes: Sequence[Scene]) -> Iterable[dict[str, Any]]:
-    photos = find_photos(detections.image_ids, scenes)
+    """A class at a time, which spares pycocotools every photo where the class has no box."""
+    photos = np.repeat(np.arange(len(scenes)), [len(scene.boxes) for scene in scenes])
+    boxes = np.concatenate([scene.boxes for scene in scenes])
+    classes = np.concatenate([scene.classes for scene in scenes])
+    crowd = np.concatenate([scene.crowd for scene in scenes])
+    found_photos = find_photos(detections.image_ids, scenes)
     # pycocotools breaks ties by position, so give it an order that depends on the boxes alone.
     order = np.lexsort(detections.boxes.T)
-    order = order[photos[order] != NONE]
-    columns = photos, detections.classes, detections.boxes, detections.scores
-    for photo, label, box, score in zip(*(c[order].tolist() for c in columns), strict=True):
-        yield _annotation(photo, label, box, score=score)
+    order = order[found_photos[order] != NONE]
+
+    per_class = {}
+    for label, (name, id) in enumerate(zip(taxonomy.classes, taxonomy.class_ids, strict=True)):
+        true, found = classes == label, order[detections.classes[order] == label]
+        if crowd[true].all():
+            per_class[name] = BoxScore(id, None, None)
+            continue
+        precision = _precision(
+            _annotations(photos[true], boxes[true], "iscrowd", crowd[true]),
+            _annotations(
+                found_photos[found], detections.boxes[found], "score", detections.scores[found]
+            ),
+        )
+        per_class[name] = BoxScore(id, float(precision.mean()), float(precision[0].mean()))
+    return DetectionScores(
+        map=mean_of_known(each.ap for each in per_class.values()),
+        ap50=mean_of_known(each.ap50 for each in per_class.values()),
+        per_class=per_class,
+    )
+
+
+def _annotations(
+    photos: Int[np.ndarray, " n"], boxes: Float[np.ndarray, "n 4"], key: str, values: np.ndarray
+) -> list[dict[str, Any]]:
+    """Photos go by position, because pycocotools cannot take every kind of id."""
+    sizes = boxes[:, 2:] - boxes[:, :2]
+    columns = photos, np.c_[boxes[:, :2], sizes], sizes.prod(axis=1).clip(0), values
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    return [
+        {"id": id, "image_id": photo, "category_id": 1, "bbox": box, "area": area, key: value}
+        for id, (photo, box, area, value) in enumerate(rows, start=1)
+    ]
 
 
 def _precision(
-    true: Iterable[dict[str, Any]],
-    detected: Iterable[dict[str, Any]],
-    photos: int,
-    taxonomy: Taxonomy,
-) -> Float[np.ndarray, "overlaps recalls classes"]:
-    """pycocotools' table of precisions, which is -1 for a class without true boxes."""
+    true: list[dict[str, Any]], found: list[dict[str, Any]]
+) -> Float[np.ndarray, "overlaps recalls"]:
+    """pycocotools' table of precisions for one class, in percent."""
     from pycocotools.coco import COCO
     from pycocotools.cocoeval import COCOeval
 
-    def index(annotations: Iterable[dict[str, Any]]) -> COCO:
+    images = [{"id": photo} for photo in {each["image_id"] for each in true + found}]
+
+    def index(annotations: list[dict[str, Any]]) -> COCO:
         coco = COCO()
-        coco.dataset = {
-            "images": [{"id": photo} for photo in range(photos)],
-            "categories": [{"id": label} for label in range(len(taxonomy.classes))],
-            "annotations": [entry | {"id": n} for n, entry in enumerate(annotations, start=1)],
-        }
+        coco.dataset = {"images": images, "categories": [{"id": 1}], "annotations": annotations}
         coco.createIndex()
         return coco
 
     with redirect_stdout(io.StringIO()):
-        evaluation = COCOeval(index(true), index(detected), "bbox")
+        evaluation = COCOeval(index(true), index(found), "bbox")
         # The tables by size and for fewer detections would take most of the time, and go unread.
         evaluation.params.areaRng, evaluation.params.maxDets = [[0, np.inf]], [100]
         evaluation.evaluate()
         evaluation.accumulate()
-    return evaluation.eval["precision"][..., 0, 0]
+    return 100 * evaluation.eval["precision"][:, :, 0, 0, 0]

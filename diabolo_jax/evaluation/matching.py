@@ -39,6 +39,10 @@ class Matching:
         self.row_people = np.where(overlap >= MATCH, nearest, NONE)
         on_unlabelled = np.isin(nearest, np.flatnonzero(~people.labelled))
         self.row_counts = (self.row_photos != NONE) & ~on_unlabelled
+        """False for a row on an unlabelled person, or on a photo outside the split."""
+        counts = self.row_counts[predictions.triplet_rows] & ~np.isnan(predictions.triplet_scores)
+        self.counted_roles = np.where(counts, predictions.triplet_roles.astype(np.int16), NONE)
+        """Each triplet's role, or NONE if the triplet does not count."""
 
     def agent_ranking(self, verb: int) -> Ranking:
         scores = self.predictions.agent_scores[:, verb].astype(np.float32)
@@ -50,13 +54,7 @@ class Matching:
 
     def role_triplets(self, role: int) -> Int[np.ndarray, " triplets"]:
         """The predicted triplets of one role that count."""
-        triplets = np.flatnonzero(self.predictions.triplet_roles == role)
-        return triplets[self.counts(triplets)]
-
-    def counts(self, triplets: Int[np.ndarray, " n"] | slice) -> Bool[np.ndarray, " n"]:
-        """False for a triplet without a score, on an unlabelled person, or of another photo."""
-        scored = ~np.isnan(self.predictions.triplet_scores[triplets])
-        return scored & self.row_counts[self.predictions.triplet_rows[triplets]]
+        return np.flatnonzero(self.counted_roles == role)
 
     def role_ranking(
         self,
@@ -76,20 +74,29 @@ class Matching:
         return self.row_people[self.predictions.triplet_rows[triplets]]
 
     def judge(self, triplets: Int[np.ndarray, " triplets"]) -> Verdicts:
-        positives, roles = self.truth.positives, len(self.taxonomy.roles)
-        boxes = self.predictions.target_boxes.take(triplets, 0)
+        people, roles = self.people(triplets), self.predictions.triplet_roles[triplets]
+        verbs = np.array([role.verb for role in self.taxonomy.roles], int)[roles]
+        # Most guesses are wrong about the person or the verb, and their targets need no look.
+        live = np.flatnonzero(people != NONE)
+        live = live[self.truth.people.does[people[live], verbs[live]]]
+        verdicts = np.full((len(Verdicts._fields), len(triplets)), NONE)
+        boxes = self.predictions.target_boxes[triplets[live]]
+        verdicts[:, live] = self._judge_targets(boxes, people[live], roles[live])
+        return Verdicts(*verdicts)
+
+    def _judge_targets(
+        self,
+        boxes: Float[np.ndarray, "n 4"],
+        people: Int[np.ndarray, " n"],
+        roles: Int[np.ndarray, " n"],
+    ) -> Verdicts:
+        true, stride = self.truth.positives, len(self.taxonomy.roles)
         nearest, overlap = most_overlapped(
-            boxes,
-            self.people(triplets) * roles + self.predictions.triplet_roles[triplets],
-            positives.target_boxes,
-            positives.people * roles + positives.roles,
+            boxes, people * stride + roles, true.target_boxes, true.people * stride + true.roles
         )
-        bare = np.flatnonzero(np.isin(nearest, np.flatnonzero(positives.target_classes == NONE)))
-        scenario1 = np.where(overlap >= MATCH, nearest, NONE)
-        scenario2 = scenario1.copy()
-        scenario1[bare] = np.where(names_no_target(boxes[bare]), nearest[bare], NONE)
-        scenario2[bare] = nearest[bare]
-        return Verdicts(nearest, scenario1, scenario2)
+        matches, bare = overlap >= MATCH, true.target_classes[nearest] == NONE
+        scenario1 = np.where(matches | (bare & names_no_target(boxes)), nearest, NONE)
+        return Verdicts(nearest, scenario1, np.where(matches | bare, nearest, NONE))
 
 
 def names_no_target(boxes: Float[np.ndarray, "n 4"]) -> Bool[np.ndarray, " n"]:

@@ -1,6 +1,8 @@
 """One class's guesses in falling order of score, and the average precision that follows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -73,3 +75,9 @@ def first_claims(
     hits = np.zeros(len(claims), bool)
     hits[right[np.unique(claims[right], return_index=True)[1]]] = True
     return hits
+
+
+def mean_of_known(aps: Iterable[float | None]) -> float | None:
+    """The mean over the classes that have an AP, if any has."""
+    known = [ap for ap in aps if ap is not None]
+    return fmean(known) if known else None

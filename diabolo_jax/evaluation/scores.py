@@ -14,7 +14,7 @@ from data_pipelines.taxonomy import Taxonomy, Verb
 from diabolo_jax.evaluation.detection import DetectionScores, score_detections
 from diabolo_jax.evaluation.matching import Matching
 from diabolo_jax.evaluation.predictions import DetectedBoxes, Predictions
-from diabolo_jax.evaluation.ranking import Ranking
+from diabolo_jax.evaluation.ranking import Ranking, mean_of_known
 from diabolo_jax.evaluation.targets import ap_by_target
 
 
@@ -153,5 +153,4 @@ def _class_score(verb: Verb, ranking: Ranking, taxonomy: Taxonomy) -> ClassScore
 
 
 def _mean(classes: Iterable[ClassScore]) -> float | None:
-    aps = [each.ap for each in classes if each.ap is not None]
-    return fmean(aps) if aps else None
+    return mean_of_known(each.ap for each in classes)

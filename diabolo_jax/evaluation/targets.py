@@ -18,8 +18,8 @@ def ap_by_target(matching: Matching, role: int, ranking: Ranking) -> Iterator[tu
     aimed = (positives.roles == role) & (positives.target_classes != NONE)
     is_person = np.array(matching.taxonomy.is_subject)[positives.target_classes]
 
-    boxes = matching.predictions.target_boxes.take(ranking.guesses, 0)
-    triplets = ranking.guesses[~names_no_target(boxes)]
+    triplets = np.sort(ranking.guesses)  # Look-ups in order are several times quicker.
+    triplets = triplets[~names_no_target(matching.predictions.target_boxes.take(triplets, 0))]
     claims = matching.judge(triplets).scenario1
     at_person = _aim_at_people(matching, triplets, matching.taxonomy.roles[role].targets)
     at_person[claims != NONE] = is_person[claims[claims != NONE]]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
+from data_pipelines.scene import NONE
 from diabolo_jax.evaluation.matching import Matching
 from diabolo_jax.evaluation.ranking import first_claims
 
@@ -70,7 +71,7 @@ def _top_guesses(
 ) -> list[Int[np.ndarray, " guesses"]]:
     """Each photo's best-scored triplets among those that count. No threshold hides a weak model."""
     scores = matching.predictions.triplet_scores
-    triplets = np.flatnonzero(matching.counts(slice(None)))
+    triplets = np.flatnonzero(matching.counted_roles != NONE)
     triplets = triplets[np.argsort(matching.photos(triplets), kind="stable")]
     starts, ends = np.searchsorted(matching.photos(triplets), [photos, photos + 1])
     groups = (triplets[start:end] for start, end in zip(starts, ends, strict=True))
