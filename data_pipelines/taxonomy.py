@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+import numpy as np
+from jaxtyping import Int
+
 Id = int | str
 """A photo's or a class's id, kept as the label file gives it."""
 
@@ -71,6 +74,10 @@ class Taxonomy:
             for index, verb in enumerate(self.verbs)
             for slot, role in enumerate(verb.roles)
         )
+
+    @cached_property
+    def role_verbs(self) -> Int[np.ndarray, " roles"]:
+        return np.array([role.verb for role in self.roles], np.int32)
 
     @cached_property
     def is_subject(self) -> tuple[bool, ...]:

@@ -1,0 +1,118 @@
+"""Config files and `--config.KEY=VALUE` flags, turned into checked `Settings`."""
+
+import difflib
+import math
+import runpy
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+import msgspec
+from ml_collections import ConfigDict
+
+from data_pipelines.errors import UserError
+from diabolo_jax.settings import Settings, flatten
+
+# A wheel carries the configs inside the package; a checkout has them beside it.
+PACKAGE = Path(__file__).parent
+BUNDLED = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.parent / "configs"
+
+MAY_BE_ZERO = (
+    "seed",
+    "data.batch_",
+    "data.colour_jitter",
+    "loss.",
+    "train.backbone_rate_factor",
+    "train.warmup_steps",
+    "train.weight_decay",
+    "train.eval_every",
+)
+RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "seed": ("under 2**31", lambda seed: seed < 2**31),
+    "data.image_size": ("a multiple of 128", lambda size: size % 128 == 0),
+    "data.colour_jitter": ("under 1", lambda jitter: jitter < 1),
+    "model.anchors_per_instance": ("at most 45", lambda count: count <= 45),
+    "loss.sigma": ("above 0", lambda sigma: sigma > 0),
+}
+
+
+def base_config() -> ConfigDict:
+    """The defaults, which a config file changes. Setting a key that does not exist is an error."""
+    return ConfigDict(asdict(Settings())).lock()
+
+
+def load_config(name: str) -> ConfigDict:
+    """A file that defines `get_config()`, or the name of a bundled one."""
+    path = Path(name)
+    if not path.is_file() and str(path.parent) in (".", "configs"):
+        path = BUNDLED / f"{path.name.removesuffix('.py')}.py"
+    if not path.is_file():
+        names = ", ".join(sorted(file.stem for file in BUNDLED.glob("*.py")))
+        raise UserError(f"There is no config {name}. Give a file, or one of: {names}.")
+    try:
+        return ConfigDict(runpy.run_path(str(path))["get_config"]()).lock()
+    except UserError:
+        raise
+    except Exception as error:  # It is the user's own code.
+        raise UserError(
+            f"The config {path} failed with {type(error).__name__}: {error}\n"
+            "It must define get_config(), which returns base_config() with some keys changed."
+        ) from error
+
+
+def read_settings(name: str, overrides: Mapping[str, str]) -> Settings:
+    return override(load_config(name).to_dict(), overrides)
+
+
+def override(values: dict[str, Any], overrides: Mapping[str, str]) -> Settings:
+    """Apply flags, whose values are still text, to a config's nested values, and check them all."""
+    flat = flatten(asdict(Settings())) | flatten(values)
+    nested: dict[str, Any] = {}
+    for key, value in (flat | dict(overrides)).items():
+        section, _, name = key.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[name] = _checked(key, value)
+    settings = msgspec.convert(nested, Settings)
+    _check_together(settings)
+    return settings
+
+
+def _type_of(key: str) -> Any:
+    keys = flatten(asdict(Settings()))
+    if key not in keys:
+        same_name = [known for known in keys if known.endswith(f".{key.rpartition('.')[2]}")]
+        close = same_name or difflib.get_close_matches(key, keys, 1)
+        hint = f"Did you mean {close[0]}?" if close else "docs/configuration.md lists the keys."
+        raise UserError(f"The config has no key {key}. {hint}")
+    kind: Any = Settings
+    for name in key.split("."):
+        kind = get_type_hints(kind)[name]
+    return kind
+
+
+def _checked(key: str, given: Any) -> Any:
+    kind = _type_of(key)
+    try:
+        value = msgspec.convert(given, kind, strict=False)
+    except msgspec.ValidationError:
+        wanted = {int: "a whole number", float: "a number", bool: "True or False", str: "text"}
+        choices = (
+            f"one of {', '.join(get_args(kind))}" if get_origin(kind) is Literal else wanted[kind]
+        )
+        raise UserError(f"{key} must be {choices}, not {given!r}.") from None
+    rules = [RULES[key]] if key in RULES else []
+    if kind in (int, float) and key.startswith(MAY_BE_ZERO):
+        rules.append(("0 or more", lambda number: 0 <= number < math.inf))
+    elif kind in (int, float):
+        rules.append(("above 0", lambda number: 0 < number < math.inf))
+    for wording, holds in rules:
+        if not holds(value):
+            raise UserError(f"{key} must be {wording}, not {value}.")
+    return value
+
+
+def _check_together(settings: Settings) -> None:
+    if settings.data.min_scale > settings.data.max_scale:
+        raise UserError("data.min_scale must not be above data.max_scale.")
+    if settings.train.freeze and not settings.data.batch_interactions:
+        raise UserError("train.freeze leaves nothing to train with data.batch_interactions=0.")

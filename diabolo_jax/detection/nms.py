@@ -1,0 +1,49 @@
+"""From one image's dense outputs to a fixed number of detections."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int
+
+from diabolo_jax.detection.boxes import decode, iou
+
+
+class Instances(NamedTuple):
+    """Detected or given boxes. A score of 0 marks padding."""
+
+    boxes: Float[Array, "instances 4"]
+    classes: Int[Array, " instances"]
+    scores: Float[Array, " instances"]
+
+
+def best_candidates(
+    class_logits: Float[Array, "anchors classes"],
+    box_offsets: Float[Array, "anchors 4"],
+    anchors: Float[Array, "anchors 4"],
+    extent: Float[Array, "2"],
+    count: int,
+) -> Instances:
+    """The likeliest (anchor, class) pairs, best first, clipped to the photo's width and height."""
+    classes = class_logits.shape[1]
+    # The best `count` pairs lie on the best `count` anchors, so the rest need no sorting.
+    _, shortlist = jax.lax.top_k(class_logits.max(1), min(count, len(anchors)))
+    pairs = class_logits[shortlist].ravel()
+    logits, chosen = jax.lax.top_k(pairs, min(count, len(pairs)))
+    on_anchor = shortlist[chosen // classes]
+    boxes = jnp.clip(decode(box_offsets[on_anchor], anchors[on_anchor]), 0, jnp.tile(extent, 2))
+    return Instances(boxes, chosen % classes, jax.nn.sigmoid(logits))
+
+
+def suppress(candidates: Instances, count: int, threshold: float) -> Instances:
+    """Greedy non-maximum suppression within each class."""
+    boxes, classes, _ = candidates
+
+    def keep_best(scores: Array, _: None) -> tuple[Array, Instances]:
+        best = scores.argmax()
+        repeats = (classes == classes[best]) & (iou(boxes[best], boxes) > threshold)
+        left = jnp.where(repeats | (jnp.arange(len(scores)) == best), 0, scores)
+        return left, Instances(boxes[best], classes[best], scores[best])
+
+    return jax.lax.scan(keep_best, candidates.scores, length=count)[1]

@@ -1,0 +1,137 @@
+"""Depthwise convolution, with a fast path for CPUs.
+
+XLA's CPU backend runs a grouped convolution some thirty times slower than the same sum written
+as shifted slices, which it fuses into one vectorised loop. Differentiating those slices would
+give a padded copy for each tap, so both gradients are written out as such sums too.
+"""
+
+import math
+from functools import partial, reduce
+from operator import add
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float
+
+Maps = Float[Array, "batch height width channels"]
+Kernel = Float[Array, "size size channels"]
+
+TERMS_PER_SUM = 16
+
+
+@partial(jax.jit, static_argnames="stride")
+def depthwise(maps: Maps, kernel: Kernel, stride: int = 1) -> Maps:
+    """Convolve each channel with its own kernel, with TensorFlow's SAME padding."""
+    return lax.platform_dependent(
+        maps,
+        kernel.astype(maps.dtype),
+        cpu=lambda maps, kernel: shifted_sum(maps, kernel, stride),
+        default=lambda maps, kernel: grouped_convolution(maps, kernel, stride),
+    )
+
+
+def grouped_convolution(maps: Maps, kernel: Kernel, stride: int) -> Maps:
+    """The plain form."""
+    return lax.conv_general_dilated(
+        maps,
+        kernel[:, :, None],
+        (stride, stride),
+        "SAME",
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        feature_group_count=maps.shape[-1],
+    )
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def shifted_sum(maps: Maps, kernel: Kernel, stride: int) -> Maps:
+    """The CPU's form. `stride` must divide the height and the width."""
+    return _forward(maps, kernel, stride)[0]
+
+
+def _forward(maps: Maps, kernel: Kernel, stride: int) -> tuple[Maps, tuple[Maps, Kernel]]:
+    margin = len(kernel) - stride
+    padded = _pad(maps, [(margin // 2, margin - margin // 2)] * 2)
+    return _correlate(padded, kernel, stride), (padded, kernel)
+
+
+def _backward(stride: int, saved: tuple[Maps, Kernel], gradient: Maps) -> tuple[Maps, Kernel]:
+    padded, kernel = saved
+    return (
+        _input_gradient(gradient, kernel, stride),
+        _kernel_gradient(gradient, padded, len(kernel), stride),
+    )
+
+
+shifted_sum.defvjp(_forward, _backward)
+
+
+def _pad(maps: Maps, margins: list[tuple[int, int]]) -> Maps:
+    # Without the barrier, whatever produced the maps would be computed again for every tap.
+    return lax.optimization_barrier(jnp.pad(maps, [(0, 0), *margins, (0, 0)]))
+
+
+def _window(
+    maps: Maps, start: tuple[int, int], size: tuple[int, ...], step: tuple[int, int]
+) -> Maps:
+    stop = [
+        first + (count - 1) * gap + 1 for first, count, gap in zip(start, size, step, strict=True)
+    ]
+    return lax.slice(maps, (0, *start, 0), (len(maps), *stop, maps.shape[3]), (1, *step, 1))
+
+
+def _correlate(padded: Maps, kernel: Array, stride: int) -> Maps:
+    size = tuple((padded.shape[1 + axis] - kernel.shape[axis]) // stride + 1 for axis in (0, 1))
+    terms = (
+        _window(padded, (y, x), size, (stride, stride)) * kernel[y, x]
+        for y, x in np.ndindex(kernel.shape[:2])
+    )
+    return reduce(add, terms)
+
+
+def _input_gradient(gradient: Maps, kernel: Kernel, stride: int) -> Maps:
+    """Each phase of the stride meets only its own taps, so no zeros are multiplied."""
+    batch, height, width, channels = gradient.shape
+    before, reach = (len(kernel) - stride) // 2, len(kernel) // 2
+    padded = _pad(gradient, [(reach, reach)] * 2)
+
+    def taps(phase: int) -> list[tuple[int, int]]:
+        offsets = ((tap, divmod(phase + before - tap, stride)) for tap in range(len(kernel)))
+        return [(tap, reach + shift) for tap, (shift, remainder) in offsets if not remainder]
+
+    def at_phase(row: int, column: int) -> Maps:
+        terms = (
+            _window(padded, (top, left), (height, width), (1, 1)) * kernel[y, x]
+            for y, top in taps(row)
+            for x, left in taps(column)
+        )
+        return reduce(add, terms)
+
+    rows = [jnp.stack([at_phase(y, x) for x in range(stride)], 3) for y in range(stride)]
+    return jnp.stack(rows, 2).reshape(batch, height * stride, width * stride, channels)
+
+
+def _kernel_gradient(gradient: Maps, padded: Maps, size: int, stride: int) -> Kernel:
+    """XLA fuses products into additions, but not into a reduction: so most of the sum is unrolled.
+
+    Looping over the kernel's columns keeps the unrolled code quick to compile.
+    """
+    _, height, width, _ = gradient.shape
+    group = math.gcd(width, TERMS_PER_SUM)
+    shape, span = (height, width // group), (width - 1) * stride + 1
+
+    def kernel_column(x: Array) -> Float[Array, "size channels"]:
+        shifted = lax.dynamic_slice_in_dim(padded, x, span, 2, allow_negative_indices=False)
+
+        def partial_sum(y: int) -> Maps:
+            terms = (
+                _window(shifted, (y, index * stride), shape, (stride, stride * group))
+                * _window(gradient, (0, index), shape, (1, group))
+                for index in range(group)
+            )
+            return reduce(add, terms)
+
+        return jnp.stack([partial_sum(y) for y in range(size)], 3).sum((0, 1, 2))
+
+    return lax.map(kernel_column, np.arange(size)).swapaxes(0, 1)

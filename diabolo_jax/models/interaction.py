@@ -1,0 +1,80 @@
+"""The interaction branch: dense over the grid, projected only at the anchors that matter."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax import Array
+from jaxtyping import Float, Int
+from numpy.random import Generator
+
+from data_pipelines.taxonomy import Taxonomy
+from diabolo_jax.detection.anchors import ANCHORS_PER_CELL, BestAnchors
+from diabolo_jax.models.heads import Tower
+from diabolo_jax.models.layers import Projection
+
+BLOCKS = 2
+VERB_PRIOR = 0.05
+
+
+class Readings(NamedTuple):
+    """What the branch says about some anchors or instances. All but the embeddings are logits."""
+
+    active: Float[Array, "*places verbs"]
+    passive: Float[Array, "*places roles"]
+    presence: Float[Array, "*places roles"]
+    embeddings: Float[Array, "*places dim roles"]
+
+
+def squared_distances(points: Float[Array, "points dim"]) -> Float[Array, "points points"]:
+    """From the Gram matrix, which needs no array of pairwise differences."""
+    lengths = jnp.square(points).sum(-1)
+    gram = jnp.matmul(points, points.T, precision="highest")
+    return jnp.maximum(lengths[:, None] + lengths - 2 * gram, 0)
+
+
+class InteractionBranch(nnx.Module):
+    def __init__(self, width: int, taxonomy: Taxonomy, embedding_size: int, rng: Generator) -> None:
+        verbs, roles = len(taxonomy.verbs), len(taxonomy.roles)
+        self.tower = Tower(width, BLOCKS, rng)
+        self.active = Projection(width, (ANCHORS_PER_CELL, verbs), rng, prior=VERB_PRIOR)
+        self.passive = Projection(width, (ANCHORS_PER_CELL, roles), rng, prior=VERB_PRIOR)
+        self.presence = Projection(width, (ANCHORS_PER_CELL, roles), rng)
+        self.embeddings = Projection(width, (ANCHORS_PER_CELL, embedding_size, roles), rng)
+
+    @property
+    def projections(self) -> tuple[Projection, ...]:
+        return self.active, self.passive, self.presence, self.embeddings
+
+    def at_anchors(
+        self, cells: Float[Array, "cells channels"], anchors: Int[Array, "instances best"]
+    ) -> Readings:
+        """Project the anchors' cells for all their shapes, and keep each anchor's own."""
+        features = cells[anchors // ANCHORS_PER_CELL]
+        shapes = jax.nn.one_hot(anchors % ANCHORS_PER_CELL, ANCHORS_PER_CELL)
+        return self._project(shapes[..., None] * features[..., None, :], shapes, cells.dtype)
+
+    def at_instances(self, cells: Float[Array, "cells channels"], best: BestAnchors) -> Readings:
+        """The mean over each instance's anchors. It is taken first, as the projection is linear."""
+        features = cells[best.indices // ANCHORS_PER_CELL]
+        shapes = jax.nn.one_hot(best.indices % ANCHORS_PER_CELL, ANCHORS_PER_CELL)
+        shapes *= best.weights[..., None]
+        by_shape = (shapes[..., None] * features[..., None, :]).sum(1)
+        return self._project(by_shape, shapes.sum(1), cells.dtype)
+
+    def _project(
+        self,
+        features: Float[Array, "*places shapes channels"],
+        shapes: Float[Array, "*places shapes"],
+        dtype: jnp.dtype,
+    ) -> Readings:
+        def project(projection: Projection) -> Array:
+            kernel = projection.kernel.get_value().astype(dtype)
+            flat = features.astype(dtype).swapaxes(-1, -2)
+            outputs = jnp.tensordot(flat, kernel, 2, preferred_element_type=jnp.float32)
+            return outputs + jnp.tensordot(
+                shapes, projection.bias.get_value(), 1, precision="highest"
+            )
+
+        return Readings(*map(project, self.projections))

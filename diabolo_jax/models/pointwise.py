@@ -1,0 +1,58 @@
+"""The 1 x 1 convolution, as a matrix product whose kernel gradient suits the CPU."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import DTypeLike
+from jaxtyping import Float
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def pointwise(
+    maps: Float[Array, "*places inputs"],
+    kernel: Float[Array, "inputs outputs"],
+    dtype: DTypeLike | None = None,
+) -> Float[Array, "*places outputs"]:
+    """Multiplies in the precision of the maps, which the result keeps unless `dtype` is given."""
+    return jnp.matmul(maps, kernel.astype(maps.dtype), preferred_element_type=dtype)
+
+
+@jax.jit
+def gated_pointwise(
+    maps: Float[Array, "batch height width inputs"],
+    gates: Float[Array, "batch inputs"],
+    kernel: Float[Array, "inputs outputs"],
+) -> Float[Array, "batch height width outputs"]:
+    """`pointwise` of the gated maps. The gates scale the kernel, where that is much the smaller."""
+    if maps[0].size > 4 * kernel.size:
+        return jax.vmap(pointwise)(maps, gates[..., None] * kernel)
+    return pointwise(maps * gates[:, None, None].astype(maps.dtype), kernel)
+
+
+def sum_of_outer_products(
+    a: Float[Array, "*places m"], b: Float[Array, "*places n"]
+) -> Float[Array, "m n"]:
+    """XLA's CPU backend copies the left operand to transpose it, so that is the narrower one."""
+    if a.shape[-1] > b.shape[-1]:
+        return lax.optimization_barrier(sum_of_outer_products(b, a)).T
+    places = tuple(range(a.ndim - 1))
+    return jnp.tensordot(a, b, (places, places), preferred_element_type=jnp.float32)
+
+
+def _forward(
+    maps: Array, kernel: Array, dtype: DTypeLike | None
+) -> tuple[Array, tuple[Array, ...]]:
+    return pointwise(maps, kernel, dtype), (maps, kernel)
+
+
+def _backward(
+    _: DTypeLike | None, saved: tuple[Array, ...], gradient: Array
+) -> tuple[Array, Array]:
+    maps, kernel = saved
+    gradient = gradient.astype(maps.dtype)
+    return gradient @ kernel.astype(maps.dtype).T, sum_of_outer_products(maps, gradient)
+
+
+pointwise.defvjp(_forward, _backward)

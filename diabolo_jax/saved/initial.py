@@ -1,0 +1,136 @@
+"""The weights that a run starts from: the `init` key."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from etils import epath
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from data_pipelines.errors import UserError
+from data_pipelines.readers.taxonomies import COCO_CLASSES
+from data_pipelines.taxonomy import Taxonomy
+from diabolo_jax.models.diabolo import Diabolo
+from diabolo_jax.models.weights import Weights, weights_of, with_weights
+from diabolo_jax.saved import published
+from diabolo_jax.saved.effdet import from_effdet, from_timm
+from diabolo_jax.saved.model import load_model
+from diabolo_jax.saved.torch_file import read_torch_file
+
+OutputNames = Mapping[str, Sequence[str | None]]
+"""For each projection, what the positions of its last axis stand for."""
+
+CLASS_OUTPUT = "class_head/output"
+COCO_SLOTS = {
+    80: list(COCO_CLASSES.values()),
+    90: [COCO_CLASSES.get(slot + 1) for slot in range(90)],
+}
+
+
+class Start(NamedTuple):
+    model: Diabolo
+    origin: str
+    """Where the weights came from. It goes with every result, since it can lift the scores."""
+    notes: list[str]
+
+
+def initialise(model: Diabolo, init: str) -> Start:
+    """Give a freshly made model the weights that `init` names."""
+    detector = model.settings.detector
+    if init == "none":
+        return Start(model, "none: random weights", [])
+    if init == "imagenet":
+        repository = published.imagenet_repository(detector)
+        weights = from_timm(load_file(published.fetch_imagenet(detector)), model, repository)
+        return _transfer(model, weights, {}, f"imagenet: {repository}")
+    if init == "coco":
+        path = published.fetch_coco(detector)
+        origin = f"coco: {path.name}, trained on train2017, which holds most V-COCO test photos"
+        return _from_effdet_file(model, path, origin)
+    if Path(init).is_file():
+        return _from_effdet_file(model, Path(init), f"effdet weights: {Path(init).name}")
+    if not epath.Path(init).exists():
+        raise UserError(
+            f"init={init} does not exist. Give coco, imagenet, none, "
+            "a work folder, or a file of effdet weights."
+        )
+    earlier = load_model(init)
+    origin = f"{init} at step {earlier.step}, itself from {earlier.description.origin}"
+    return _transfer(model, weights_of(earlier.model), _names(earlier.model.taxonomy), origin)
+
+
+def _from_effdet_file(model: Diabolo, path: Path, origin: str) -> Start:
+    weights = from_effdet(_tensors_in(path), model, str(path))
+    slots = weights[f"{CLASS_OUTPUT}/bias"].shape[-1]
+    return _transfer(model, weights, {CLASS_OUTPUT: COCO_SLOTS.get(slots, [None] * slots)}, origin)
+
+
+def _tensors_in(path: Path) -> Mapping[str, np.ndarray]:
+    """effdet saves either the bare tensors, or a checkpoint with their average beside them."""
+    try:
+        content = load_file(path) if path.suffix == ".safetensors" else read_torch_file(path)
+    except SafetensorError as error:
+        raise UserError(f"Cannot read {path}: {error}. Fetch it again.") from error
+    if not isinstance(content, dict):
+        raise UserError(f"{path} holds no named tensors. Save the model's state_dict().")
+    tensors = content.get("state_dict_ema") or content.get("state_dict") or content
+    return {k.removeprefix("module.").removeprefix("model."): v for k, v in tensors.items()}
+
+
+def _names(taxonomy: Taxonomy) -> OutputNames:
+    roles = [role.name for role in taxonomy.roles]
+    return {
+        CLASS_OUTPUT: taxonomy.classes,
+        "interaction/active": [verb.name for verb in taxonomy.verbs],
+        "interaction/passive": roles,
+        "interaction/presence": roles,
+        "interaction/embeddings": roles,
+    }
+
+
+def _transfer(model: Diabolo, weights: Weights, theirs: OutputNames, origin: str) -> Start:
+    """Classes, verbs and roles that both sides name keep their weights; the rest start afresh."""
+    fresh, ours = weights_of(model), _names(model.taxonomy)
+    taken = {}
+    for name, value in weights.items():
+        owner = name.rpartition("/")[0]
+        if name.startswith("interaction/") and not model.interaction:
+            continue
+        if name in fresh and owner in theirs and value.shape[:-1] == fresh[name].shape[:-1]:
+            value = _by_name(value, theirs[owner], fresh[name], ours[owner])
+        if name not in fresh or value.shape != fresh[name].shape:
+            raise _misfit(model, name, origin)
+        taken[name] = np.ascontiguousarray(value)
+    parts = {name.partition("/")[0] for name in taken}
+    if absent := [name for name in fresh.keys() - taken if name.partition("/")[0] in parts]:
+        raise _misfit(model, min(absent), origin)
+    return Start(with_weights(model, taken), origin, _differences(theirs, ours))
+
+
+def _by_name(
+    value: np.ndarray, theirs: Sequence[str | None], fresh: np.ndarray, ours: Sequence[str | None]
+) -> np.ndarray:
+    merged = fresh.copy()
+    for index, name in enumerate(ours):
+        if name in theirs:
+            merged[..., index] = value[..., theirs.index(name)]
+    return merged
+
+
+def _differences(theirs: OutputNames, ours: OutputNames) -> list[str]:
+    kinds = {CLASS_OUTPUT: "Classes", "interaction/active": "Verbs", "interaction/passive": "Roles"}
+    notes = []
+    for owner in (owner for owner in kinds if owner in theirs):
+        for fate, these, others in (("start afresh", ours, theirs), ("are dropped", theirs, ours)):
+            if names := [name for name in these[owner] if name and name not in others[owner]]:
+                notes.append(f"{kinds[owner]} that {fate}: {', '.join(names)}")
+    return notes
+
+
+def _misfit(model: Diabolo, name: str, origin: str) -> UserError:
+    return UserError(
+        f"The starting weights ({origin}) do not fit model.detector={model.settings.detector} at "
+        f"{name}. Give the `model` keys the values that those weights were trained with."
+    )

@@ -1,0 +1,81 @@
+"""Everything that a config sets, typed. `docs/configuration.md` describes each key."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from data_pipelines.settings import DataSettings
+
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    detector: Literal["d0", "d1", "d2", "d3", "d4", "d5", "d6", "d7", "tiny"] = "d3"
+    pairing: Literal["embedding"] = "embedding"
+    embedding_size: int = 8
+    anchors_per_instance: int = 8
+
+
+@dataclass(frozen=True)
+class LossSettings:
+    verb_anchors: Literal["interacting", "all"] = "interacting"
+    detection: float = 1.0
+    active: float = 1.0
+    passive: float = 1.0
+    presence: float = 1.0
+    pull: float = 1.0
+    push: float = 1.0
+    interacting_weight: float = 10.0
+    sigma: float = 2.0
+
+    def weight(self, loss: str) -> float:
+        return self.detection if loss in ("class", "box") else getattr(self, loss)
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    steps: int = 15_000
+    optimiser: Literal["sgd", "adamw"] = "sgd"
+    learning_rate: float = 0.016
+    backbone_rate_factor: float = 1.0
+    schedule: Literal["step", "cosine"] = "step"
+    warmup_steps: int = 500
+    drop_step: int = 10_000
+    weight_decay: float = 4e-5
+    freeze: bool = False
+    remat: bool = False
+    precision: Precision = "auto"
+    log_every: int = 20
+    eval_every: int = 0
+    checkpoint_every: int = 500
+    profile: bool = False
+
+
+@dataclass(frozen=True)
+class PredictSettings:
+    candidates: int = 5000
+    nms_iou: float = 0.5
+    max_instances: int = 100
+    max_targets: int = 5
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    init: str = "coco"
+    data: DataSettings = DataSettings()
+    model: ModelSettings = ModelSettings()
+    loss: LossSettings = LossSettings()
+    train: TrainSettings = TrainSettings()
+    predict: PredictSettings = PredictSettings()
+
+
+def flatten(nested: dict[str, Any]) -> dict[str, Any]:
+    """Every value of a config by its dotted key."""
+    flat = {}
+    for name, value in nested.items():
+        is_section = isinstance(value, dict)
+        flat |= (
+            {f"{name}.{key}": item for key, item in value.items()} if is_section else {name: value}
+        )
+    return flat
