@@ -99,10 +99,15 @@ class Scenes(tfds.core.ShardBasedBuilder):
 
     def _info(self) -> tfds.core.DatasetInfo:
         description = "Photos with boxes and (subject, verb, target, instrument) rows."
-        return tfds.core.DatasetInfo(builder=self, description=description, features=FEATURES)
+        return _LocalInfo(builder=self, description=description, features=FEATURES)
 
     def _shard_iterators_per_split(self, dl_manager: object) -> dict[str, Sequence[Callable]]:
         return {"photos": self._shards}
+
+
+class _LocalInfo(tfds.core.DatasetInfo):
+    def initialize_from_bucket(self) -> None:
+        """Does nothing. Even with its look-ups off, TFDS's own leaves a temporary folder behind."""
 
 
 def _shards(scenes: Sequence[Scene]) -> Iterator[list[Scene]]:

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import struct
+import tempfile
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, replace
@@ -68,6 +69,13 @@ def test_tfds_reads_the_records_as_one_of_its_datasets(settings):
     read = list(tfds.as_numpy(dataset.as_dataset(split="photos")))
     assert [(each["id"], each["image"]) for each in read] == [(b"a.jpg", JPEG), (b"b.jpg", JPEG)]
     assert read[0]["boxes"].tolist() == [[1, 2, 11, 12]]
+
+
+def test_a_build_leaves_no_temporary_folder(settings, tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    prepare(settings)
+    assert not list(scratch.iterdir())
 
 
 def test_records_serve_every_image_size_and_padding(settings, builds):
