@@ -75,10 +75,9 @@ class Matching:
 
     def judge(self, triplets: Int[np.ndarray, " triplets"]) -> Verdicts:
         people, roles = self.people(triplets), self.predictions.triplet_roles[triplets]
-        verbs = np.array([role.verb for role in self.taxonomy.roles], int)[roles]
         # Most guesses are wrong about the person or the verb, and their targets need no look.
         live = np.flatnonzero(people != NONE)
-        live = live[self.truth.people.does[people[live], verbs[live]]]
+        live = live[self.truth.people.does[people[live], self.taxonomy.role_verbs[roles[live]]]]
         verdicts = np.full((len(Verdicts._fields), len(triplets)), NONE)
         boxes = self.predictions.target_boxes[triplets[live]]
         verdicts[:, live] = self._judge_targets(boxes, people[live], roles[live])

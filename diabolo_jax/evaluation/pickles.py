@@ -5,8 +5,10 @@ It gets stand-ins that turn arrays into lists and scalars into Python's.
 """
 
 import pickle
+import struct
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,14 +16,22 @@ import numpy as np
 
 class _Dtype:
     def __init__(self, code: str, *_: object) -> None:
-        self.dtype = np.dtype(code)
+        self.code = code
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.dtype = self.dtype.newbyteorder(state[1])
+        self.decoder = cache(partial(_decoder, np.dtype(self.code).newbyteorder(state[1])))
 
-    def read(self, data: bytes | str) -> np.ndarray:
-        # Python 2 wrote bytes as text. `frombuffer` refuses any type that holds objects.
-        return np.frombuffer(data.encode("latin1") if isinstance(data, str) else data, self.dtype)
+    def read(self, data: bytes | str) -> Sequence[Any]:
+        # Python 2 wrote bytes as text.
+        return self.decoder(len(data))(data.encode("latin1") if isinstance(data, str) else data)
+
+
+def _decoder(dtype: np.dtype, size: int) -> Callable[[bytes], Sequence[Any]]:
+    if dtype.char in "fd":
+        # Rows hold millions of floats in fives, where `struct` is several times as quick.
+        return struct.Struct(f"{dtype.byteorder}{size // dtype.itemsize}{dtype.char}").unpack
+    # `frombuffer` refuses any type that holds objects.
+    return lambda data: np.frombuffer(data, dtype).tolist()
 
 
 class _Array(list):
@@ -31,8 +41,8 @@ class _Array(list):
         _, shape, dtype, fortran, data = state
         values = dtype.read(data)
         if len(shape) > 1:
-            values = values.reshape(shape, order="F" if fortran else "C")
-        self.extend(values.tolist())
+            values = np.reshape(values, shape, order="F" if fortran else "C").tolist()
+        self.extend(values)
 
     def __float__(self) -> float:
         (value,) = self
@@ -49,7 +59,7 @@ _STAND_INS = {
     "numpy.dtype": _Dtype,
     "numpy.ndarray": _Array,
     "numpy.core.multiarray._reconstruct": lambda *_: _Array(),
-    "numpy.core.multiarray.scalar": lambda dtype, data: dtype.read(data).item(),
+    "numpy.core.multiarray.scalar": lambda dtype, data: dtype.read(data)[0],
     "numpy.core.numeric._frombuffer": _from_buffer,
     "collections.OrderedDict": OrderedDict,
     # Python 3 spells bytes with these two in the protocols that Python 2 can read.

@@ -19,7 +19,7 @@ from diabolo_jax.evaluation.predictions import Predictions
 
 Row = dict[str, Any]
 
-NO_GUESS = [np.nan] * 5
+_NO_GUESS = [np.nan] * 5
 _TAKEN = object()
 
 
@@ -145,10 +145,11 @@ def _load(path: Path, columns: _Columns) -> Sequence[Any]:
     except UserError:
         raise
     except Exception as error:  # A damaged pickle can raise anything.
+        if _is_json(path):
+            raise UserError(f"Cannot read {path} as JSON: {error}. Mend it there.") from None
         raise UserError(
-            f"Cannot read {path} as {'JSON' if _is_json(path) else 'a pickle'}: {error}. Save the "
-            "rows as JSON, under a name that ends in .json, or as a pickle of lists, dicts and "
-            "NumPy numbers."
+            f"Cannot read {path} as a pickle: {error}. Pickle only lists, dicts, numbers and NumPy "
+            "arrays, or give JSON under a name that ends in .json."
         ) from None
     if not isinstance(rows, list | tuple):
         raise UserError(f"{path} must hold a list of rows, one for each detected person.")
@@ -168,7 +169,7 @@ def _rows(predictions: Predictions, taxonomy: Taxonomy) -> Iterator[Row]:
             yield person | agents | dict(zip(role_keys, guesses, strict=True))
             continue
         # Such a row holds one target a role, so further ones go in rows that score no verb.
-        for layer in list(zip_longest(*guesses, fillvalue=NO_GUESS)) or [()]:
+        for layer in list(zip_longest(*guesses, fillvalue=_NO_GUESS)) or [()]:
             yield person | agents | dict(zip(role_keys, layer, strict=True))
             agents = dict.fromkeys(agent_keys, np.nan)
 
@@ -182,4 +183,4 @@ def _guesses_by_row(predictions: Predictions, roles: int) -> Iterator[list[list[
         values = np.c_[predictions.target_boxes[triplets], predictions.triplet_scores[triplets]]
         for role, guess in zip(predictions.triplet_roles[triplets], values.tolist(), strict=True):
             guesses[role].append(guess)
-        yield [each or [NO_GUESS] for each in guesses]
+        yield [each or [_NO_GUESS] for each in guesses]

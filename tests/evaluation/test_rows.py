@@ -71,6 +71,10 @@ def test_pickles_of_numpy_values(read, protocol, dtype):
     assert_is_the_row(read(pickle.dumps([row | {"image_id": np.int64(7)}], protocol)))
 
 
+def test_an_id_that_is_a_numpy_string(read):
+    assert read(pickle.dumps([ROW | {"image_id": np.str_("HO01")}])).image_ids == ["HO01"]
+
+
 def test_pickles_of_numpy_1(read):
     content = pickle.dumps([{key: np.array(value)[()] for key, value in ROW.items()}], 2)
     assert b"numpy._core" in content

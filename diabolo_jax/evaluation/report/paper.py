@@ -46,7 +46,7 @@ def comparable(scores: Scores, boxes: Boxes) -> list[Published] | str:
     name = scores.taxonomy.name
     if name not in BENCHMARKS:
         titles = ", ".join(benchmark.title for benchmark in BENCHMARKS.values())
-        return f"The paper's figures are at hand only for {titles}, and this dataset is {name}."
+        return f"The paper's figures are at hand only for {titles}, not for the {name} dataset."
     title, test_photos, results = BENCHMARKS[name]
     if scores.photos != test_photos:
         return (
