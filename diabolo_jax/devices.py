@@ -1,5 +1,7 @@
 """The data-parallel mesh, and the precision that suits it."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -30,6 +32,11 @@ def compute_dtype(precision: Precision, mesh: Mesh) -> DTypeLike:
     if precision == "auto":
         return jnp.float32 if on_cpu(mesh) else jnp.bfloat16
     return jnp.dtype(precision)
+
+
+def compiler_options(mesh: Mesh) -> dict[str, Any]:
+    """XLA leaves AVX-512's full width unused unless it is asked."""
+    return {"xla_cpu_prefer_vector_width": 512} if on_cpu(mesh) else {}
 
 
 def check_batch(images: int, mesh: Mesh) -> None:

@@ -19,7 +19,7 @@ def tune_process() -> None:
 
 
 def keep_freed_memory() -> None:
-    """Or else glibc maps a step's gigabytes of scratch memory, and faults them in, on every call."""
+    """Or else glibc maps a step's gigabytes of scratch memory anew, and faults them in."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_MAX, 0)

@@ -28,9 +28,6 @@ class LossSettings:
     interacting_weight: float = 10.0
     sigma: float = 2.0
 
-    def weight(self, loss: str) -> float:
-        return self.detection if loss in ("class", "box") else getattr(self, loss)
-
 
 @dataclass(frozen=True)
 class TrainSettings:
@@ -43,7 +40,6 @@ class TrainSettings:
     drop_step: int = 10_000
     weight_decay: float = 4e-5
     freeze: bool = False
-    remat: bool = False
     precision: Precision = "auto"
     log_every: int = 20
     eval_every: int = 0
@@ -72,7 +68,7 @@ class Settings:
 
 def flatten(nested: dict[str, Any]) -> dict[str, Any]:
     """Every value of a config by its dotted key."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in nested.items():
         is_section = isinstance(value, dict)
         flat |= (

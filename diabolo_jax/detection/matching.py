@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
 from data_pipelines.batch import Labels
 from data_pipelines.scene import NONE
@@ -31,9 +31,8 @@ def is_instance(labels: Labels) -> Bool[Array, " instances"]:
 def match(anchors: Anchors, labels: Labels, anchors_per_instance: int) -> Matches:
     """An anchor goes to the instance it overlaps most, and each instance gets its best anchor."""
     real, own = is_instance(labels), jnp.arange(len(labels.boxes))
-    grid, boxes = jnp.asarray(anchors.boxes), labels.boxes[:, None]
-    overlaps = jnp.where(real[:, None], iou(boxes, grid), 0)
-    instances = jnp.where(overlaps.max(0) >= MATCH_IOU, overlaps.argmax(0), NONE)
+    grid = jnp.asarray(anchors.boxes)
+    instances, on_crowd = _most_overlapped(grid, labels)
 
     best = anchors.best(labels.boxes, anchors_per_instance)
     claimed = jnp.where(real, best.indices[:, 0], len(grid))
@@ -41,7 +40,21 @@ def match(anchors: Anchors, labels: Labels, anchors_per_instance: int) -> Matche
     claims = jnp.full(len(grid), NONE).at[claimed].max(own, mode="drop")
     instances = jnp.where(claims != NONE, claims, instances)
 
-    covered = intersection(boxes, grid) >= CROWD_COVER * area(grid)
-    on_crowd = (covered & labels.crowd[:, None]).any(0)
     valid = (instances[best.indices] == own[:, None]).at[:, 0].set(True)
     return Matches(instances, on_crowd & (instances == NONE), best._replace(valid=valid))
+
+
+def _most_overlapped(
+    grid: Float[Array, "anchors 4"], labels: Labels
+) -> tuple[Int[Array, " anchors"], Bool[Array, " anchors"]]:
+    """Each anchor's instance, and whether it lies on a crowd instead.
+
+    One maximum finds both, several times faster than `argmax`: a bid is a whole number, exact in
+    float32, with the overlap in its high digits and the instance in its low ones.
+    """
+    boxes, count = labels.boxes[:, None], len(labels.boxes)
+    overlaps = jnp.where(is_instance(labels)[:, None], iou(boxes, grid), 0)
+    bids = jnp.floor(overlaps * (2**23 // count)) * count + jnp.arange(count)[:, None]
+    covered = labels.crowd[:, None] & (intersection(boxes, grid) >= CROWD_COVER * area(grid))
+    highest = jnp.where(overlaps >= MATCH_IOU, bids, covered).max(0).astype(jnp.int32)
+    return jnp.where(highest > 1, highest % count, NONE), highest == 1

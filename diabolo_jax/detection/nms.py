@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Float, Int
 
+from data_pipelines.batch import Array
 from diabolo_jax.detection.boxes import decode, iou
 
 
@@ -37,13 +37,14 @@ def best_candidates(
 
 
 def suppress(candidates: Instances, count: int, threshold: float) -> Instances:
-    """Greedy non-maximum suppression within each class."""
-    boxes, classes, _ = candidates
+    """Greedy non-maximum suppression within each class. The candidates come best first."""
+    boxes, classes, scores = candidates
+    places, none_left = jnp.arange(len(scores), dtype=jnp.float32), len(scores)
 
-    def keep_best(scores: Array, _: None) -> tuple[Array, Instances]:
-        best = scores.argmax()
-        repeats = (classes == classes[best]) & (iou(boxes[best], boxes) > threshold)
-        left = jnp.where(repeats | (jnp.arange(len(scores)) == best), 0, scores)
-        return left, Instances(boxes[best], classes[best], scores[best])
+    def keep_first(waiting: Array, _: None) -> tuple[Array, Array]:
+        first = waiting.min().astype(jnp.int32)
+        repeats = (classes == classes[first]) & (iou(boxes[first], boxes) > threshold)
+        return jnp.where(repeats | (places == first), none_left, waiting), first
 
-    return jax.lax.scan(keep_best, candidates.scores, length=count)[1]
+    _, kept = jax.lax.scan(keep_first, places, length=count)
+    return Instances(boxes[kept], classes[kept], jnp.where(kept < none_left, scores[kept], 0))

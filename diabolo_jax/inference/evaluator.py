@@ -81,7 +81,7 @@ class Evaluator:
         if (ours.classes, ours.verbs) != (theirs.classes, theirs.verbs):
             raise UserError(
                 f"The model's classes and verbs ({ours.name}) are not those of the labels "
-                f"({theirs.name}). Evaluate with the data.dataset and data.scenario of its training."
+                f"({theirs.name}). Use the data.dataset and data.scenario of its training."
             )
         self.settings, self.records, self.scenes = settings, records, records.scenes()
         self.predictor = Predictor(model, settings, mesh)

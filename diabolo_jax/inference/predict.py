@@ -12,7 +12,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Float, UInt8
 
 from diabolo_jax.detection.nms import Instances, best_candidates, suppress
-from diabolo_jax.devices import by_image, compute_dtype, replicated
+from diabolo_jax.devices import by_image, compiler_options, compute_dtype, replicated
 from diabolo_jax.inference.triplets import Triplets, read_triplets
 from diabolo_jax.models.diabolo import Diabolo, Outputs
 from diabolo_jax.models.weights import Weights, weights_of, with_weights
@@ -32,7 +32,13 @@ class Predictor:
 
     def __init__(self, model: Diabolo, settings: Settings, mesh: Mesh) -> None:
         dtype = compute_dtype(settings.train.precision, mesh)
-        self.mesh, self.jitted = mesh, jax.jit(partial(predict, model, settings.predict, dtype))
+        self.mesh, self.jitted = (
+            mesh,
+            jax.jit(
+                partial(predict, model, settings.predict, dtype),
+                compiler_options=compiler_options(mesh),
+            ),
+        )
         self.load(model)
 
     def load(self, model: Diabolo) -> None:
@@ -47,6 +53,12 @@ class Predictor:
     ) -> Found:
         batch = jax.device_put((images, extents, given), by_image(self.mesh))
         return self.jitted(self.weights, *batch)
+
+    def lower(self, images: np.ndarray, extents: np.ndarray) -> jax.stages.Lowered:
+        """The program for batches like this one."""
+        return self.jitted.lower(
+            self.weights, *jax.device_put((images, extents, None), by_image(self.mesh))
+        )
 
 
 def predict(
@@ -69,7 +81,7 @@ def predict(
                 outputs.class_logits, outputs.box_offsets, grid, extent, settings.candidates
             )
             instances = suppress(candidates, settings.max_instances, settings.nms_iou)
-        if not network.interaction:
+        if network.interaction is None or outputs.interaction_cells is None:
             return Found(instances, None)
         best = anchors.best(instances.boxes, network.settings.anchors_per_instance)
         readings = network.interaction.at_instances(outputs.interaction_cells, best)

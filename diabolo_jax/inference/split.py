@@ -10,7 +10,7 @@ from jaxtyping import Float
 from data_pipelines.batch import Photos
 from data_pipelines.readers.coco import Results
 from data_pipelines.scene import NONE, Scene
-from data_pipelines.taxonomy import Taxonomy
+from data_pipelines.taxonomy import Id, Taxonomy
 from diabolo_jax.detection.nms import Instances
 from diabolo_jax.evaluation.predictions import DetectedBoxes, Predictions
 from diabolo_jax.inference.predict import Found
@@ -79,7 +79,9 @@ def _pad(given: Sequence[Results], scales: Float[np.ndarray, "batch 1 4"], slots
 def gather(
     found: Iterable[Found], scenes: Sequence[Scene], taxonomy: Taxonomy
 ) -> tuple[Predictions, DetectedBoxes]:
-    detections, rows, detection_ids, row_ids = [], [], [], []
+    detections, rows = [], []
+    detection_ids: list[Id] = []
+    row_ids: list[Id] = []
     for scene, (instances, triplets) in zip(scenes, found, strict=True):
         real = instances.scores > 0
         detections.append([values[real] for values in instances])

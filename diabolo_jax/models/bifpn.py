@@ -10,7 +10,6 @@ from diabolo_jax.models.depthwise import Maps
 from diabolo_jax.models.family import Architecture
 from diabolo_jax.models.layers import Normalised, Pointwise, Separable
 
-
 TOP_DOWN = ((3, 4), (2, 5), (1, 6), (0, 7))
 BOTTOM_UP = ((1, 7, 8), (2, 6, 9), (3, 5, 10), (4, 11))
 WIRING = TOP_DOWN + BOTTOM_UP

@@ -19,6 +19,7 @@ Maps = Float[Array, "batch height width channels"]
 Kernel = Float[Array, "size size channels"]
 
 TERMS_PER_SUM = 16
+MAX_COPIED = 1 << 21
 
 
 @partial(jax.jit, static_argnames="stride")
@@ -58,9 +59,10 @@ def _forward(maps: Maps, kernel: Kernel, stride: int) -> tuple[Maps, tuple[Maps,
 
 def _backward(stride: int, saved: tuple[Maps, Kernel], gradient: Maps) -> tuple[Maps, Kernel]:
     padded, kernel = saved
-    return (
-        _input_gradient(gradient, kernel, stride),
-        _kernel_gradient(gradient, padded, len(kernel), stride),
+    size, reach = len(kernel), len(kernel) // 2
+    bordered = _pad(gradient, [(reach, reach)] * 2)
+    return _input_gradient(bordered, kernel, stride), _kernel_gradient(
+        bordered, padded, size, stride
     )
 
 
@@ -90,11 +92,10 @@ def _correlate(padded: Maps, kernel: Array, stride: int) -> Maps:
     return reduce(add, terms)
 
 
-def _input_gradient(gradient: Maps, kernel: Kernel, stride: int) -> Maps:
+def _input_gradient(bordered: Maps, kernel: Kernel, stride: int) -> Maps:
     """Each phase of the stride meets only its own taps, so no zeros are multiplied."""
-    batch, height, width, channels = gradient.shape
     before, reach = (len(kernel) - stride) // 2, len(kernel) // 2
-    padded = _pad(gradient, [(reach, reach)] * 2)
+    batch, height, width, channels = np.subtract(bordered.shape, (0, 2 * reach, 2 * reach, 0))
 
     def taps(phase: int) -> list[tuple[int, int]]:
         offsets = ((tap, divmod(phase + before - tap, stride)) for tap in range(len(kernel)))
@@ -102,7 +103,7 @@ def _input_gradient(gradient: Maps, kernel: Kernel, stride: int) -> Maps:
 
     def at_phase(row: int, column: int) -> Maps:
         terms = (
-            _window(padded, (top, left), (height, width), (1, 1)) * kernel[y, x]
+            _window(bordered, (top, left), (height, width), (1, 1)) * kernel[y, x]
             for y, top in taps(row)
             for x, left in taps(column)
         )
@@ -112,12 +113,13 @@ def _input_gradient(gradient: Maps, kernel: Kernel, stride: int) -> Maps:
     return jnp.stack(rows, 2).reshape(batch, height * stride, width * stride, channels)
 
 
-def _kernel_gradient(gradient: Maps, padded: Maps, size: int, stride: int) -> Kernel:
+def _kernel_gradient(bordered: Maps, padded: Maps, size: int, stride: int) -> Kernel:
     """XLA fuses products into additions, but not into a reduction: so most of the sum is unrolled.
 
-    Looping over the kernel's columns keeps the unrolled code quick to compile.
+    Looping over the kernel's columns keeps that quick to compile, at a copy of the maps a turn.
     """
-    _, height, width, _ = gradient.shape
+    reach = size // 2
+    height, width = (length - 2 * reach for length in bordered.shape[1:3])
     group = math.gcd(width, TERMS_PER_SUM)
     shape, span = (height, width // group), (width - 1) * stride + 1
 
@@ -127,11 +129,15 @@ def _kernel_gradient(gradient: Maps, padded: Maps, size: int, stride: int) -> Ke
         def partial_sum(y: int) -> Maps:
             terms = (
                 _window(shifted, (y, index * stride), shape, (stride, stride * group))
-                * _window(gradient, (0, index), shape, (1, group))
+                * _window(bordered, (reach, reach + index), shape, (1, group))
                 for index in range(group)
             )
             return reduce(add, terms)
 
         return jnp.stack([partial_sum(y) for y in range(size)], 3).sum((0, 1, 2))
 
-    return lax.map(kernel_column, np.arange(size)).swapaxes(0, 1)
+    unroll = padded.size > MAX_COPIED
+    _, columns = lax.scan(
+        lambda _, x: (None, kernel_column(x)), None, jnp.arange(size), unroll=unroll
+    )
+    return columns.swapaxes(0, 1)

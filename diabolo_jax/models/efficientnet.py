@@ -10,19 +10,9 @@ from numpy.random import Generator
 from diabolo_jax.models.depthwise import Maps
 from diabolo_jax.models.expansion import Expansion
 from diabolo_jax.models.family import Architecture, Stage
-from diabolo_jax.models.layers import Depthwise, Normalised, Pointwise, Projection, random_kernel
+from diabolo_jax.models.layers import Depthwise, Normalised, Pointwise, Projection
 from diabolo_jax.models.pointwise import gated_pointwise
-
-
-class Stem(nnx.Module):
-    def __init__(self, channels: int, rng: Generator) -> None:
-        self.kernel = random_kernel((3, 3, 3, channels), 27**-0.5, rng)
-
-    def __call__(self, images: Maps) -> Maps:
-        kernel = self.kernel.get_value().astype(images.dtype)
-        return jax.lax.conv_general_dilated(
-            images, kernel, (2, 2), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
-        )
+from diabolo_jax.models.stem import Stem
 
 
 class SqueezeExcite(nnx.Module):
@@ -60,7 +50,7 @@ class EfficientNet(nnx.Module):
     def __init__(self, architecture: Architecture, rng: Generator) -> None:
         channels = architecture.stem
         self.stem = Normalised(Stem(channels, rng), channels, silu=True)
-        self.blocks = nnx.List()
+        self.blocks: nnx.List[Block] = nnx.List()
         level_ends: list[tuple[int, int]] = [(-1, channels)]
         for stage in architecture.stages:
             for index in range(stage.blocks):

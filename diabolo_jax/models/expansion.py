@@ -22,7 +22,7 @@ MIN_POSITIONS_PER_INPUT = 32
 """With fewer, the covariance costs more than the passes that it saves."""
 
 
-class Expansion(Normalised):
+class Expansion(Normalised[Pointwise]):
     """A pointwise convolution, batch norm and SiLU."""
 
     def __init__(self, inputs: int, outputs: int, rng: Generator) -> None:

@@ -4,6 +4,7 @@ Weights are drawn with NumPy: JAX would compile a program for each of their hund
 """
 
 import math
+from typing import Generic, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -49,10 +50,13 @@ class Separable(nnx.Module):
         return self.pointwise(self.depthwise(maps))
 
 
-class Normalised(nnx.Module):
+Convolution = TypeVar("Convolution", bound=nnx.Module)
+
+
+class Normalised(nnx.Module, Generic[Convolution]):
     """A convolution, its batch norm, and perhaps SiLU."""
 
-    def __init__(self, convolution: nnx.Module, channels: int, *, silu: bool) -> None:
+    def __init__(self, convolution: Convolution, channels: int, *, silu: bool) -> None:
         self.convolution = convolution
         self.norm = BatchNorm(channels, silu=silu)
 

@@ -29,8 +29,8 @@ class BatchNorm(nnx.Module):
     def __init__(self, channels: int, *, silu: bool) -> None:
         self.scale = nnx.Param(np.ones(channels, np.float32))
         self.bias = nnx.Param(np.zeros(channels, np.float32))
-        self.mean = nnx.BatchStat(np.zeros(channels, np.float32))
-        self.variance = nnx.BatchStat(np.ones(channels, np.float32))
+        self.mean: nnx.BatchStat = nnx.BatchStat(np.zeros(channels, np.float32))
+        self.variance: nnx.BatchStat = nnx.BatchStat(np.ones(channels, np.float32))
         self.silu = silu
 
     def __call__(self, maps: Maps, train: bool) -> Maps:

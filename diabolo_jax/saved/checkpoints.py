@@ -21,8 +21,8 @@ KEPT = 3
 class Checkpoints:
     """Each has two items: `model`, all that prediction needs, and `training`, the rest."""
 
-    def __init__(self, workdir: epath.Path, *, read_only: bool = False) -> None:
-        self.folder = workdir.resolve() / FOLDER
+    def __init__(self, workdir: epath.PathLike, *, read_only: bool = False) -> None:
+        self.folder = epath.Path(workdir).resolve() / FOLDER
         options = ocp.CheckpointManagerOptions(
             max_to_keep=None if read_only else KEPT,
             read_only=read_only,

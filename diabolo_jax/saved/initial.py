@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from etils import epath
@@ -23,7 +23,7 @@ OutputNames = Mapping[str, Sequence[str | None]]
 """For each projection, what the positions of its last axis stand for."""
 
 CLASS_OUTPUT = "class_head/output"
-COCO_SLOTS = {
+COCO_SLOTS: dict[int, Sequence[str | None]] = {
     80: list(COCO_CLASSES.values()),
     90: [COCO_CLASSES.get(slot + 1) for slot in range(90)],
 }
@@ -75,7 +75,7 @@ def _tensors_in(path: Path) -> Mapping[str, np.ndarray]:
         raise UserError(f"Cannot read {path}: {error}. Fetch it again.") from error
     if not isinstance(content, dict):
         raise UserError(f"{path} holds no named tensors. Save the model's state_dict().")
-    tensors = content.get("state_dict_ema") or content.get("state_dict") or content
+    tensors: Any = content.get("state_dict_ema") or content.get("state_dict") or content
     return {k.removeprefix("module.").removeprefix("model."): v for k, v in tensors.items()}
 
 

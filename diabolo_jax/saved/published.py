@@ -63,5 +63,5 @@ def fetch_coco(detector: str) -> Path:
 def _check(detector: str, init: str) -> None:
     if detector not in EFFDET_FILES:
         raise UserError(
-            f"No {init} weights are published for model.detector={detector}. Use --config.init=none."
+            f"There are no {init} weights for model.detector={detector}. Use --config.init=none."
         )

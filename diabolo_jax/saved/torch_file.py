@@ -93,6 +93,6 @@ def _read_legacy(path: Path) -> Any:
         _version, _system, content, keys = (_Unpickler(file, storage).load() for _ in range(4))
         for key in keys:
             file.read(8)  # The number of elements, again.
-            if file.readinto(storages[key]) != storages[key].nbytes:
+            if file.readinto(storages[key].data) != storages[key].nbytes:
                 raise EOFError("it is cut short")
     return content

@@ -61,7 +61,10 @@ class Loop:
                 if step == 1 or self._due(step, self.settings.log_every):
                     self._log(step, metrics, watch, progress)
                     watch = Stopwatch()
-                if self._due(step, self.settings.checkpoint_every):
+                # While steps are being skipped, a save would only push a good one out.
+                if self._due(step, self.settings.checkpoint_every) and (
+                    step == last or not state.skipped
+                ):
                     self.checkpoints.save(step, state)
                 if step < last and self._due(step, self.settings.eval_every):
                     self.evaluate(state)

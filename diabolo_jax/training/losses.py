@@ -10,7 +10,7 @@ from jax import Array
 from jaxtyping import Bool, Float
 
 from data_pipelines.batch import Labels
-from data_pipelines.scene import NONE
+from data_pipelines.scene import NONE, SUBJECT
 from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.detection.anchors import Anchors
 from diabolo_jax.detection.boxes import encode
@@ -30,10 +30,10 @@ Scalar = Float[Array, ""]
 
 
 class Share(NamedTuple):
-    """One image's part of a loss: the batch's totals are divided by the batch's counts, plus 1."""
+    """One image's part of a loss: the batch's total is divided by the batch's weight, plus 1."""
 
     total: Scalar
-    count: Scalar
+    weight: Scalar
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(2,))
@@ -134,15 +134,16 @@ def interaction_losses(
     readings: Readings, labels: Labels, matches: Matches, taxonomy: Taxonomy, settings: LossSettings
 ) -> dict[str, Share]:
     targets = interaction_targets(labels, taxonomy)
-    weights = matches.best.weights * (is_instance(labels) & labels.has_verbs)[:, None]
+    # Where nobody's verbs are known, as after some crops, nothing is known of the objects either.
+    informative = labels.has_verbs & labels.labelled.any()
+    weights = matches.best.weights * (is_instance(labels) & informative)[:, None]
     verb_weights = weights
     if settings.verb_anchors == "interacting":
         verb_weights *= (targets.active.any(1) | targets.passive.any(1))[:, None]
     does = targets.active[:, taxonomy.role_verbs]
     unknown = jnp.asarray(taxonomy.is_subject)[labels.classes] & ~labels.labelled
-    pull, push = jax.vmap(
-        lambda *of_role: pull_push_losses(*of_role, weights, unknown, settings), (-1, 0, -1)
-    )(readings.embeddings, targets.pairs, does)
+    of_role = partial(pull_push_losses, weights=weights, unknown=unknown, settings=settings)
+    pull, push = jax.vmap(of_role, (-1, 0, -1))(readings.embeddings, targets.pairs, does)
     return {
         "active": verb_loss(
             readings.active, targets.active, verb_weights * labels.labelled[:, None]
@@ -165,12 +166,20 @@ def batch_losses(
             "class": class_loss(outputs.class_logits, labels, matches),
             "box": box_loss(outputs.box_offsets, anchors, labels, matches),
         }
-        if model.interaction:
+        if model.interaction and outputs.interaction_cells is not None:
             readings = model.interaction.at_anchors(outputs.interaction_cells, matches.best.indices)
             shares |= interaction_losses(readings, labels, matches, model.taxonomy, settings)
         return shares
 
+    # Without a single positive to divide by, the negatives alone would swamp the step.
+    any_interaction = (labels.interactions[..., SUBJECT] != NONE).any()
+
+    def weight(name: str) -> Scalar | float:
+        if name in ("class", "box"):
+            return settings.detection
+        return getattr(settings, name) * any_interaction
+
     return {
-        name: settings.weight(name) * share.total.sum() / (share.count.sum() + 1)
+        name: weight(name) * share.total.sum() / (share.weight.sum() + 1)
         for name, share in jax.vmap(of_image)(outputs, labels).items()
     }

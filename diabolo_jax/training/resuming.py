@@ -14,7 +14,6 @@ MAY_CHANGE = (
     "data.records",
     "predict.",
     "train.steps",
-    "train.remat",
     "train.log_every",
     "train.eval_every",
     "train.checkpoint_every",

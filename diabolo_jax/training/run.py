@@ -31,6 +31,8 @@ def train(settings: Settings, location: str) -> Evaluation:
         if start:
             resuming.check_settings(workdir, read_description(workdir), settings, start)
         streams = {name: records.prepare(data, name) for name in records.training_streams(data)}
+        if not start:
+            print("\n".join(str(stream.summary) for stream in streams.values()))
         model, description = _begin(settings, streams, workdir, resumed=start > 0)
         evaluator = Evaluator(model, settings, records.prepare(data, "evaluation"), mesh)
         state = initial_state(model, settings, mesh)

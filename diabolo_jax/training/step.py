@@ -1,6 +1,5 @@
 """The training state, and the pure function that advances it."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Int
 
 from data_pipelines.batch import Batch
-from diabolo_jax.devices import by_image, compute_dtype, replicated
+from diabolo_jax.devices import by_image, compiler_options, compute_dtype, replicated
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.models.weights import weights_of, with_weights
 from diabolo_jax.settings import Settings
@@ -54,15 +53,14 @@ def initial_state(model: Diabolo, settings: Settings, mesh: Mesh) -> State:
     return build(Packing.of(model).pack(weights_of(model), np))
 
 
-def compile_step(
-    model: Diabolo, settings: Settings, mesh: Mesh
-) -> Callable[[State, Batch], tuple[State, Metrics]]:
+def compile_step(model: Diabolo, settings: Settings, mesh: Mesh) -> jax.stages.Wrapped:
     """The step, jitted over the mesh. It consumes the state that it is given."""
     return jax.jit(
         partial(train_step, model, settings, compute_dtype(settings.train.precision, mesh)),
         in_shardings=(replicated(mesh), by_image(mesh)),
         out_shardings=replicated(mesh),
         donate_argnums=0,
+        compiler_options=compiler_options(mesh),
     )
 
 

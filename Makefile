@@ -1,0 +1,46 @@
+PYTHON ?= python3
+JSON ?= build/bench.json
+BIN := .venv/bin
+OURS := .venv/installed
+PEER := .venv-peer/installed
+
+.PHONY: install demo test test-slow lint parity bench requirements
+
+install: $(OURS)
+
+demo: $(OURS)
+	$(BIN)/diabolo demo
+
+test: $(OURS)
+	$(BIN)/pytest
+
+# Needs Chromium on the PATH.
+test-slow: $(OURS)
+	$(BIN)/pytest -m slow
+
+lint: $(OURS)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+parity: $(OURS) $(PEER)
+	PEER_PYTHON=.venv-peer/bin/python $(BIN)/pytest -m parity
+
+bench: $(OURS) $(PEER)
+	mkdir -p "$(dir $(JSON))"
+	$(BIN)/python -m benchmarks.versus --peer-python=.venv-peer/bin/python --json="$(JSON)" $(ROWS)
+
+# Pins what pyproject.toml asks for. Run it after changing that.
+requirements: $(OURS)
+	$(BIN)/uv pip compile pyproject.toml --extra=dev --universal --python-version=3.11 \
+		--no-annotate --custom-compile-command="make requirements" --quiet -o requirements.txt
+
+$(OURS): pyproject.toml requirements.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements.txt -e .
+	touch $@
+
+$(PEER): benchmarks/versus/requirements.txt
+	$(PYTHON) -m venv .venv-peer
+	.venv-peer/bin/pip install --quiet -r $<
+	touch $@

@@ -1,0 +1,117 @@
+"""Our side: H2O's verbs on top of the same detector, through the code that the commands run."""
+
+import statistics
+import sys
+import timeit
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from PIL import Image
+
+from benchmarks.versus import workloads
+from benchmarks.versus.worker import serve
+from benchmarks.versus.workloads import ROWS, Row
+from data_pipelines import photos
+from data_pipelines.batch import Batch, Labels
+from data_pipelines.readers.taxonomies import H2O
+from data_pipelines.scene import NONE
+from diabolo_jax.devices import by_image, compiler_options, data_mesh, on_cpu
+from diabolo_jax.inference.predict import Predictor
+from diabolo_jax.models.diabolo import Diabolo
+from diabolo_jax.models.weights import weights_of, with_weights
+from diabolo_jax.process import keep_freed_memory
+from diabolo_jax.saved.initial import initialise
+from diabolo_jax.settings import ModelSettings, Settings
+from diabolo_jax.training.step import compile_step, initial_state
+
+Work = Callable[[], object]
+Timed = tuple[Work, Callable[[], jax.stages.Lowered]]
+"""The work, and its program, which knows how many bytes it moves."""
+
+
+def training_batch(row: Row, settings: Settings) -> Batch:
+    """Padded as the configs pad it. Each person does three verbs."""
+    boxes, classes = workloads.boxes_and_classes(row)
+    slots = ((0, 0), (0, settings.data.max_instances - workloads.INSTANCES))
+    boxes, classes = np.pad(boxes, (*slots, (0, 0))), np.pad(classes, slots, constant_values=NONE)
+    rows = np.full((row.batch, settings.data.max_interactions, 4), NONE, np.int32)
+    rows[:, :9, :3] = [(person, verb, 3 + person) for person in range(3) for verb in (0, 7, 18)]
+    known, has_verbs = np.ones((row.batch, workloads.CLASSES), bool), np.ones(row.batch, bool)
+    labels = Labels(
+        boxes, classes, np.zeros_like(classes, bool), classes == 0, rows, known, has_verbs
+    )
+    return Batch(workloads.pixels(row.batch, row.size, row.size), labels)
+
+
+def predict(row: Row, model: Diabolo, settings: Settings) -> Timed:
+    predictor, photo = Predictor(model, settings, data_mesh()), Image.fromarray(workloads.photo())
+    squares = workloads.pixels(row.batch, row.size, row.size)
+    extent = photos.fit(*photo.size, row.size)
+    extents = np.tile(np.array(extent, np.float32), (row.batch, 1))
+
+    def work() -> object:
+        if row.batch == 1:
+            photos.paste(photo.resize(extent, Image.Resampling.BILINEAR), squares[0])
+        return jax.device_get(predictor(squares, extents))
+
+    return work, lambda: predictor.lower(squares, extents)
+
+
+def train(row: Row, model: Diabolo, settings: Settings) -> Timed:
+    mesh, batch = data_mesh(), training_batch(row, settings)
+    step, state = compile_step(model, settings, mesh), initial_state(model, settings, mesh)
+
+    def work() -> object:
+        nonlocal state
+        state, metrics = step(state, jax.device_put(batch, by_image(mesh)))
+        return float(metrics["loss"])
+
+    return work, lambda: step.lower(state, jax.device_put(batch, by_image(mesh)))
+
+
+def forward(row: Row, model: Diabolo, _settings: Settings) -> Timed:
+    jitted = jax.jit(
+        lambda weights, images: with_weights(model, weights)(images),
+        compiler_options=compiler_options(data_mesh()),
+    )
+    arguments = jax.device_put(weights_of(model)), workloads.pixels(row.batch, row.size, row.size)
+    return lambda: jax.block_until_ready(jitted(*arguments)), lambda: jitted.lower(*arguments)
+
+
+def copy_bandwidth() -> float:
+    """Bytes read and written each second by the simplest possible kernel."""
+    values, negate = jnp.ones(1 << 28), jax.jit(jnp.negative)
+    seconds = timeit.repeat(lambda: negate(values).block_until_ready(), number=1, repeat=20)
+    return 2 * values.nbytes / statistics.median(seconds)
+
+
+def time_row(folder: str, name: str) -> None:
+    keep_freed_memory()
+    row = (ROWS["cpu"] | ROWS["cuda"])[name]
+    settings = Settings(model=ModelSettings(row.detector))  # type: ignore[arg-type]
+    model = initialise(Diabolo(settings.model, H2O), f"{folder}/{row.detector}.pth").model
+    prepare = {"predict": predict, "train": train, "forward": forward}[row.work]
+    work, lower = prepare(row, model, settings)
+
+    @cache
+    def device_facts() -> dict[str, float]:
+        program: Any = lower().compile()
+        memory = program.memory_analysis()
+        return {
+            "peak_bytes": memory.temp_size_in_bytes
+            + memory.argument_size_in_bytes
+            + memory.output_size_in_bytes
+            - memory.alias_size_in_bytes,
+            "seconds_at_full_bandwidth": program.cost_analysis()["bytes accessed"]
+            / copy_bandwidth(),
+        }
+
+    serve(work, dict if on_cpu(data_mesh()) else device_facts)
+
+
+if __name__ == "__main__":
+    time_row(*sys.argv[1:])

@@ -1,0 +1,234 @@
+"""`train` and `evaluate`, through the command line, on a few drawn scenes that `tiny` overfits."""
+
+import dataclasses
+import errno
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from data_pipelines import drawn, pipeline, records
+from diabolo_jax.config import read_settings
+from diabolo_jax.devices import data_mesh
+from diabolo_jax.inference.evaluator import Evaluator
+from diabolo_jax.main import main, split_overrides
+from diabolo_jax.models.diabolo import Diabolo
+from diabolo_jax.models.weights import weights_of, with_weights
+from diabolo_jax.saved.checkpoints import Checkpoints
+from diabolo_jax.saved.initial import initialise
+from diabolo_jax.saved.model import load_model
+from diabolo_jax.training.packing import Packing
+from diabolo_jax.training.step import initial_state
+
+SEEDS = {"interactions": range(7), "plain": range(7, 9), "evaluation": range(7)}
+STEPS = 240
+KEYS = {
+    "data.batch_interactions": 7,
+    "data.batch_coco": 1,
+    "train.schedule": "step",
+    "train.drop_step": 200,
+    "train.log_every": 1,
+    "train.checkpoint_every": 100,
+}
+FLAGS = [f"--config.{key}={value}" for key, value in KEYS.items()]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def few_scenes_compiled_once(tmp_path_factory):
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(drawn, "SEEDS", SEEDS)
+        yield
+
+
+def command(workdir, steps, *flags):
+    return [
+        "--config=demo",
+        f"--workdir={workdir}",
+        f"--config.train.steps={steps}",
+        *FLAGS,
+        *flags,
+    ]
+
+
+def losses(workdir):
+    lines = map(json.loads, (workdir / "metrics.jsonl").read_text().splitlines())
+    return [(line["step"], line["loss"]) for line in lines]
+
+
+def evaluate(workdir, output, *flags):
+    assert (
+        main(["evaluate", str(workdir), f"--json={output}", f"--report={output}.html", *flags]) == 0
+    )
+    return json.loads(output.read_text())
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("runs") / "a run"
+    assert main(command(workdir, STEPS)) == 0
+    return workdir
+
+
+@pytest.fixture
+def stopped(trained, tmp_path):
+    """The run as it would be if it were killed between its second checkpoint and its last."""
+    workdir = shutil.copytree(trained, tmp_path / "stopped")
+    shutil.rmtree(workdir / f"checkpoints/{STEPS}")
+    with (workdir / "metrics.jsonl").open("a") as file:
+        file.write('{"step": 2')
+    return workdir
+
+
+def test_its_own_detections_give_back_the_boxes_and_triplets(trained):
+    scores = json.loads((trained / "evaluation.json").read_text())
+    assert min(scores["agent"]["mean"], scores["role1"]["mean"], scores["detection"]["ap50"]) > 95
+    assert (scores["photos"], scores["step"], scores["init"]) == (7, STEPS, "none: random weights")
+
+
+def test_a_run_leaves_its_metrics_events_and_report(trained):
+    assert [step for step, _ in losses(trained)] == list(range(1, STEPS + 1))
+    events = EventAccumulator(str(trained / "tensorboard")).Reload()
+    assert events.Scalars("loss")[-1].value == pytest.approx(losses(trained)[-1][1])
+    assert "<svg" in (trained / "report.html").read_text()
+
+
+def test_evaluate_gives_the_scores_that_training_ended_with(trained, tmp_path):
+    scores = evaluate(trained, tmp_path / "scores.json", f"--rows={tmp_path / 'rows.json'}")
+    assert scores == json.loads((trained / "evaluation.json").read_text())
+    assert {row["image_id"] for row in json.loads((tmp_path / "rows.json").read_text())} == {
+        drawn.draw_scene(seed).id for seed in SEEDS["evaluation"]
+    }
+
+
+def test_true_boxes_and_the_same_boxes_from_a_file_score_alike(trained, tmp_path):
+    results = [
+        {"image_id": scene.id, "category_id": drawn.TAXONOMY.class_ids[kind], "score": 1.0}
+        | {"bbox": [*box[:2].tolist(), *(box[2:] - box[:2]).tolist()]}
+        for scene in map(drawn.draw_scene, SEEDS["evaluation"])
+        for box, kind in zip(scene.boxes, scene.classes, strict=True)
+    ]
+    (tmp_path / "boxes.json").write_text(json.dumps(results))
+    true = evaluate(trained, tmp_path / "true.json", "--boxes=true")
+    given = evaluate(trained, tmp_path / "given.json", f"--boxes={tmp_path / 'boxes.json'}")
+    assert true["role1"]["mean"] > 95
+    assert given["role1"] == true["role1"]
+    assert given["detection"]["map"] == pytest.approx(100)
+
+
+def test_a_resumed_run_has_the_losses_of_one_never_stopped(trained, stopped):
+    assert main(command(stopped, STEPS + 2, "--config.train.profile=True")) == 0
+    assert losses(stopped)[:STEPS] == losses(trained)
+    assert len(losses(stopped)) == STEPS + 2
+    assert list((stopped / "tensorboard").glob("plugins/profile/*/*.xplane.pb"))
+
+
+def test_another_config_is_refused_by_its_keys(stopped, capsys):
+    before = (stopped / "model.json").read_bytes(), (stopped / "metrics.jsonl").read_bytes()
+    assert main(command(stopped, STEPS, "--config.seed=1", "--config.loss.push=9")) == 1
+    message = capsys.readouterr().err
+    assert "seed: 0 there, 1 now" in message
+    assert "loss.push" in message
+    assert before == (
+        (stopped / "model.json").read_bytes(),
+        (stopped / "metrics.jsonl").read_bytes(),
+    )
+
+
+def test_other_labels_are_refused(stopped, capsys, monkeypatch):
+    monkeypatch.setitem(SEEDS, "interactions", range(1, 8))
+    assert main(command(stopped, STEPS)) == 1
+    assert "other photos or labels" in capsys.readouterr().err
+
+
+def test_a_loss_that_stays_nan_stops_the_run_and_keeps_the_checkpoint(stopped, capsys, monkeypatch):
+    def poisoned(*arguments, real=pipeline.training_batches):
+        for batch in real(*arguments):
+            yield batch._replace(labels=batch.labels._replace(boxes=batch.labels.boxes * np.nan))
+
+    monkeypatch.setattr(pipeline, "training_batches", poisoned)
+    assert main(command(stopped, STEPS, "--config.train.checkpoint_every=2")) == 1
+    assert "not been finite since step 201" in capsys.readouterr().err
+    assert load_model(str(stopped)).step == 200
+
+
+def test_a_save_that_fails_in_the_background_fails_the_run(stopped, capsys, monkeypatch):
+    def disk_full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(ocp.StandardCheckpointHandler, "finalize", disk_full)
+    assert main(command(stopped, 202)) == 1
+    assert "No space left" in capsys.readouterr().err
+    assert load_model(str(stopped)).step == 200
+
+
+def test_a_damaged_checkpoint_is_named(stopped, capsys):
+    shutil.rmtree(stopped / "checkpoints/200/model/ocdbt.process_0")
+    assert main(["evaluate", str(stopped)]) == 1
+    assert "checkpoints/200 cannot be read" in capsys.readouterr().err
+
+
+def test_a_short_runs_average_is_as_good_as_its_raw_weights(trained):
+    saved = load_model(str(trained))
+    settings, mesh = saved.description.settings, data_mesh()
+    with Checkpoints(trained, read_only=True) as checkpoints:
+        state = checkpoints.restore(100, initial_state(saved.model, settings, mesh))
+    split, packing = records.prepare(settings.data, "evaluation"), Packing.of(saved.model)
+
+    @jax.jit
+    def with_fresh_statistics(vectors, images):
+        model = with_weights(saved.model, packing.unpack(vectors))
+        model(images, train=True)
+        return weights_of(model)
+
+    images = next(pipeline.evaluation_batches(split, 128, 7)).images
+    raw = with_fresh_statistics(state.average | state.parameters, images)
+    evaluator = Evaluator(saved.model, settings, split, mesh)
+    of_raw, of_average = (
+        evaluator.evaluate(saved._replace(model=with_weights(saved.model, weights))).scores
+        for weights in (raw, packing.unpack(state.average))
+    )
+    assert of_average.detection.map > of_raw.detection.map - 3 > 30
+
+
+def test_an_earlier_run_gives_its_weights_to_the_names_that_it_shares(trained):
+    old = drawn.TAXONOMY
+    verbs = (dataclasses.replace(old.verbs[0], name="juggle"), *old.verbs[:1:-1])
+    taxonomy = dataclasses.replace(old, classes=("robot", "person"), class_ids=(0, 1), verbs=verbs)
+    settings = read_settings("demo", split_overrides(FLAGS)[1])
+    start = initialise(Diabolo(settings.model, taxonomy), str(trained))
+    new, earlier = weights_of(start.model), weights_of(load_model(str(trained)).model)
+    kernel = "class_head/output/kernel"
+    np.testing.assert_array_equal(
+        new[kernel][..., 1], earlier[kernel][..., old.classes.index("person")]
+    )
+    kernel = "interaction/active/kernel"
+    np.testing.assert_array_equal(new[kernel][..., 1:], earlier[kernel][..., :1:-1])
+    assert {"Classes that start afresh: robot", "Verbs that start afresh: juggle"} < set(
+        start.notes
+    )
+
+
+def test_eight_devices_give_the_losses_of_one_and_their_checkpoint_opens_on_one(trained, tmp_path):
+    program = (
+        "import sys; from data_pipelines import drawn; from diabolo_jax.main import main;"
+        f"drawn.SEEDS = {SEEDS}; sys.exit(main())"
+    )
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "8"}
+    subprocess.run(
+        [sys.executable, "-c", program, *command(tmp_path, 8)], env=environment, check=True
+    )
+    np.testing.assert_allclose(losses(tmp_path), losses(trained)[:8], rtol=0, atol=1e-3)
+    assert json.loads((tmp_path / "metrics.jsonl").read_text().splitlines()[0])["devices"] == 8
+
+    on_eight = json.loads((tmp_path / "evaluation.json").read_text())
+    on_one = evaluate(tmp_path, tmp_path / "on_one.json")
+    assert on_one["photos"] == on_eight["photos"] == 7
+    assert on_one["agent"]["mean"] == pytest.approx(on_eight["agent"]["mean"], abs=0.1)

@@ -1,0 +1,52 @@
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+from flax import nnx
+
+from data_pipelines.drawn import TAXONOMY
+from data_pipelines.taxonomy import Taxonomy
+from diabolo_jax.detection.anchors import BestAnchors
+from diabolo_jax.models.diabolo import Diabolo
+from diabolo_jax.models.family import FAMILY
+from diabolo_jax.models.interaction import InteractionBranch
+from diabolo_jax.models.weights import weights_of, with_weights
+from diabolo_jax.settings import ModelSettings
+
+
+@pytest.mark.parametrize(("detector", "published"), [("d0", 3_880_067), ("d3", 12_032_296)])
+def test_the_parameters_are_as_many_as_effdets(detector, published):
+    model = Diabolo(ModelSettings(detector), Taxonomy("slots", ("",) * 90, tuple(range(90))))
+    ours = sum(each.size for each in weights_of(model, nnx.Param).values())
+    family = FAMILY[detector]
+    biases_before_a_norm = family.width * (6 + 8 * family.bifpn_layers + 2 * family.head_layers)
+    assert ours + biases_before_a_norm == published
+
+
+def test_the_sparse_read_out_gives_the_numbers_of_the_dense_one():
+    rng = np.random.default_rng(0)
+    branch = InteractionBranch(6, TAXONOMY, 4, rng)
+    random = jax.tree.map(lambda w: rng.standard_normal(w.shape, np.float32), weights_of(branch))
+    branch = with_weights(branch, random)
+    cells = jax.numpy.asarray(rng.standard_normal((20, 6), np.float32))
+    best = BestAnchors(rng.integers(0, 180, (5, 3)), np.array([[1, 0, 1]] * 5, bool))
+
+    at_anchors, at_instances = (
+        branch.at_anchors(cells, best.indices),
+        branch.at_instances(cells, best),
+    )
+    for projection, each, mean in zip(branch.projections, at_anchors, at_instances, strict=True):
+        dense = np.concatenate(projection(cells))[best.indices]
+        np.testing.assert_allclose(each, dense, atol=1e-5)
+        np.testing.assert_allclose(mean, dense[:, [0, 2]].mean(1), atol=1e-5)
+
+
+def test_training_and_prediction_import_without_the_data_libraries():
+    program = """
+import sys
+import diabolo_jax.inference.predict, diabolo_jax.training.step, diabolo_jax.evaluation.scores
+sys.exit(bool({"tensorflow", "ml_collections", "pycocotools"} & sys.modules.keys()))
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

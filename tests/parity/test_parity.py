@@ -1,0 +1,119 @@
+"""The detector is EfficientDet. The tests marked `parity` ask effdet and timm themselves."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+from data_pipelines.batch import Labels
+from data_pipelines.taxonomy import Taxonomy
+from diabolo_jax.inference.predict import predict
+from diabolo_jax.models.diabolo import Diabolo, standardise
+from diabolo_jax.models.family import FAMILY
+from diabolo_jax.models.weights import weights_of, with_weights
+from diabolo_jax.saved import published
+from diabolo_jax.saved.effdet import from_effdet
+from diabolo_jax.saved.initial import initialise
+from diabolo_jax.saved.torch_file import read_torch_file
+from diabolo_jax.settings import LossSettings, ModelSettings, PredictSettings
+from diabolo_jax.training.losses import batch_losses
+from tests.parity import inputs
+
+SLOTS = tuple(range(inputs.CLASS_SLOTS))
+TAXONOMY = Taxonomy("slots", tuple(map(str, SLOTS)), SLOTS)
+
+
+@pytest.fixture
+def ask_peer(tmp_path):
+    def ask(question, *arguments):
+        command = [os.environ["PEER_PYTHON"], "-m", "tests.parity.peer", question, tmp_path]
+        subprocess.run([*command, *map(str, arguments)], check=True)
+        return np.load(tmp_path / "results.npz")
+
+    return ask
+
+
+def our_results(detector, tensors, size):
+    model = Diabolo(ModelSettings(detector), TAXONOMY)
+    boxes, classes = inputs.boxes_and_classes(size)
+    no = np.zeros(classes.shape, bool)
+    known = np.ones((2, inputs.CLASS_SLOTS), bool)
+    labels = Labels(boxes, classes, no, no, np.full((2, 1, 4), -1), known, no[:, 0])
+
+    @jax.jit
+    def run(weights, images, labels):
+        outputs = with_weights(model, weights)(images)
+        losses = batch_losses(model, outputs, model.anchors(images), labels, LossSettings())
+        found = predict(model, PredictSettings(), np.float32, weights, images, inputs.extents(size))
+        return outputs, losses, found.instances
+
+    return jax.device_get(run(from_effdet(tensors, model, "the peer"), inputs.images(size), labels))
+
+
+def assert_close(ours, theirs):
+    """Within 1e-4 of the range, where the two images give far more different results than that."""
+    tolerance = 1e-4 * np.ptp(theirs)
+    assert np.abs(theirs[0] - theirs[1]).max() > 100 * tolerance
+    print(f"error over range: {np.abs(ours - theirs).max() / np.ptp(theirs):.1e}")
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance)
+
+
+def assert_same_losses_and_detections(losses, instances, theirs):
+    assert losses["class"] == pytest.approx(theirs["class_loss"], rel=1e-4)
+    assert losses["box"] == pytest.approx(theirs["box_loss"], rel=1e-4)
+    for image, detections in enumerate(theirs["detections"]):
+        boxes, classes, scores = (values[image] for values in instances)
+        np.testing.assert_allclose(scores, detections[:, 4], atol=1e-5)
+        # Scores that differ in the last digit may swap places.
+        gaps = np.abs(
+            np.column_stack([boxes, classes + 1])[:, None] - detections[:, [0, 1, 2, 3, 5]]
+        )
+        assert gaps.max(2).min(0).max() < 0.05
+
+
+def test_d0_gives_the_stored_results_of_effdet():
+    theirs = np.load(Path(__file__).with_name("effdet_d0.npz"))
+    shapes = json.loads(theirs["shapes"].item())
+    tensors = {name: inputs.random_tensor(name, shape) for name, shape in shapes.items()}
+    for name, factor in json.loads(theirs["factors"].item()).items():
+        tensors[name] *= factor
+    outputs, losses, instances = our_results("d0", tensors, 128)
+    assert_close(outputs.class_logits[:, ::7, ::11], theirs["logits"])
+    assert_close(outputs.box_offsets[:, ::7], theirs["offsets"])
+    assert_same_losses_and_detections(losses, instances, theirs)
+
+
+@pytest.mark.parity
+@pytest.mark.parametrize(("detector", "size", "file"), [("d0", 512, "legacy"), ("d3", 896, "zip")])
+def test_outputs_losses_and_detections_are_effdets(ask_peer, tmp_path, detector, size, file):
+    theirs = ask_peer("detector", detector, size)
+    tensors = read_torch_file(tmp_path / f"{file}.pth")
+    outputs, losses, instances = our_results(detector, tensors, size)
+    assert_close(outputs.class_logits, theirs["logits"])
+    assert_close(outputs.box_offsets, theirs["offsets"])
+    assert_same_losses_and_detections(losses, instances, theirs)
+
+
+@pytest.mark.parity
+def test_every_size_takes_all_of_effdets_tensors(ask_peer):
+    for detector, (anchor_scale, shapes) in json.loads(ask_peer("family")["shapes"].item()).items():
+        model = Diabolo(ModelSettings(detector), TAXONOMY)
+        weights = from_effdet({k: np.zeros(v, np.float32) for k, v in shapes.items()}, model, "")
+        assert jax.tree.map(np.shape, weights) == jax.tree.map(np.shape, weights_of(model))
+        assert FAMILY[detector].anchor_scale == anchor_scale
+
+
+@pytest.mark.parity
+@pytest.mark.parametrize("detector", ["d0", "d3"])
+def test_the_imagenet_backbone_gives_timms_features(ask_peer, detector):
+    theirs = ask_peer("backbone", published.imagenet_repository(detector))
+    backbone = initialise(Diabolo(ModelSettings(detector), TAXONOMY), "imagenet").model.backbone
+    run = jax.jit(lambda w, x: with_weights(backbone, w)(standardise(x, np.float32), False))
+    for ours, level in zip(
+        run(weights_of(backbone), inputs.images(256)), theirs.values(), strict=True
+    ):
+        assert_close(np.asarray(ours), level)

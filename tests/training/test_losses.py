@@ -1,0 +1,143 @@
+import math
+from functools import cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from diabolo_jax.detection.anchors import Anchors
+from diabolo_jax.models.diabolo import Diabolo, Outputs
+from diabolo_jax.settings import LossSettings, ModelSettings
+from diabolo_jax.training.losses import batch_losses, focal, pull_push_losses
+from diabolo_jax.training.targets import groups, interaction_targets
+from tests.data_pipelines.made_up import BALL, CUT, HOLD, KNIFE, PERSON, SIT, TAXONOMY
+from tests.labels import make_labels, stack
+
+ANCHORS = Anchors(128, 128, 3.0)
+MODEL = Diabolo(ModelSettings("tiny"), TAXONOMY)
+INTERACTION = ("active", "passive", "presence", "pull", "push")
+BOXES = [[4, 4, 40, 60], [70, 10, 100, 36], [60, 60, 100, 120], [10, 90, 36, 118]]
+HOLDING = [(0, HOLD, 1, -1), (0, SIT, -1, -1)]
+
+
+@cache
+def compiled(settings):
+    def total(outputs, labels):
+        losses = batch_losses(MODEL, outputs, ANCHORS, labels, settings)
+        return sum(losses.values()), losses
+
+    return jax.jit(jax.grad(total, has_aux=True))
+
+
+def gradients_and_losses(labels, verb_anchors="all", spread=5.0):
+    rng, count = np.random.default_rng(0), len(ANCHORS.boxes)
+    shapes = (1, count, 3), (1, count, 4), (1, count // 9, 48)
+    outputs = Outputs(*(rng.normal(0, spread, shape).astype(np.float32) for shape in shapes))
+    return jax.device_get(compiled(LossSettings(verb_anchors))(outputs, stack(labels)))
+
+
+@pytest.mark.parametrize("gamma", [1.5, 2.0])
+@pytest.mark.parametrize("truth", [False, True])
+def test_focal_loss_and_its_slope_are_optaxs(gamma, truth):
+    logits = jnp.array([-80.0, -9, -2, -0.1, 1e-3, 0.3, 4, 12, 80])
+    ours = jax.vmap(jax.value_and_grad(lambda x: focal(x, truth, gamma)))(logits)
+    theirs = jax.value_and_grad(lambda x: optax.sigmoid_focal_loss(x, float(truth), 0.25, gamma))
+    np.testing.assert_allclose(ours, jax.vmap(theirs)(logits), rtol=1e-4, atol=1e-6)
+
+
+def test_targets_reduce_the_rows_to_roles():
+    rows = [(0, CUT, 1, -1), (0, CUT, -1, 3), (2, HOLD, -1, -1)]
+    targets = interaction_targets(make_labels(BOXES, [PERSON, BALL, PERSON, KNIFE], rows), TAXONOMY)
+    assert np.argwhere(targets.active).tolist() == [[0, CUT], [2, HOLD]]
+    assert np.argwhere(targets.pairs).tolist() == [[1, 0, 1], [2, 0, 3]]
+    assert np.argwhere(targets.presence).tolist() == [[0, 1], [0, 2]]
+    assert np.argwhere(targets.passive).tolist() == [[1, 1], [3, 2]]
+
+
+def test_a_group_is_a_connected_component_however_long():
+    chain = np.eye(9, k=1, dtype=bool)
+    chain[7, 8] = False
+    expected = np.zeros((9, 9), bool)
+    expected[:8, :8] = expected[8, 8] = True
+    np.testing.assert_array_equal(groups(jnp.asarray(chain)), expected)
+
+
+def test_pull_and_push_worked_out_on_paper():
+    """0 holds 1, 2 and 3 stand by, and 4 is a person of whom nothing is known."""
+    embeddings = jnp.array([[0.0, 0], [2, 2], [4, 6], [7, 7], [1, 1]])[..., None]
+    pairs, index = jnp.zeros((5, 5), bool).at[0, 1].set(True), jnp.arange(5)
+    weights = jnp.full((5, 2), 0.5)
+    pull, push = pull_push_losses(
+        embeddings, pairs, index == 0, weights, index == 4, LossSettings()
+    )
+    assert pull == pytest.approx((10 + 10 + 1, 23))
+    near = [math.exp(-(distance**2) / 8) for distance in (4, 6, 2)]
+    assert push == pytest.approx((2 * (10 * near[0] + 10 * near[1] + near[2]), 2 * 21))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pytest.param(lambda: make_labels(), id="no boxes"),
+        pytest.param(lambda: make_labels(BOXES, [BALL] * 4), id="no person"),
+        pytest.param(
+            lambda: make_labels(BOXES, [PERSON, BALL] * 2, labelled=[0]), id="no verb done"
+        ),
+        pytest.param(
+            lambda: make_labels(BOXES, [PERSON, BALL] * 2, HOLDING)._replace(has_verbs=False),
+            id="plain",
+        ),
+    ],
+)
+@pytest.mark.parametrize("verb_anchors", ["interacting", "all"])
+def test_without_interactions_their_loss_is_zero_and_all_is_finite(labels, verb_anchors):
+    gradients, losses = gradients_and_losses(labels(), verb_anchors)
+    assert all(np.isfinite(each).all() for each in (*gradients, *losses.values()))
+    assert [losses[name] for name in INTERACTION] == [0] * 5
+    assert not gradients.interaction_cells.any()
+
+
+def test_equal_embeddings_have_a_finite_gradient():
+    gradients, losses = gradients_and_losses(
+        make_labels(BOXES, [PERSON, BALL] * 2, HOLDING), spread=0
+    )
+    assert losses["push"] > 0.9
+    assert np.isfinite(gradients.interaction_cells).all()
+
+
+def test_padding_and_the_order_of_instances_change_nothing():
+    _, losses = gradients_and_losses(make_labels(BOXES, [PERSON, BALL] * 2, HOLDING))
+    rows = [(3, HOLD, 2, -1), (3, SIT, -1, -1)]
+    _, again = gradients_and_losses(make_labels(BOXES[::-1], [BALL, PERSON] * 2, rows, slots=11))
+    assert min(losses.values()) > 0
+    assert again == pytest.approx(losses, rel=1e-5)
+
+
+def test_an_unlabelled_person_gives_no_active_loss_and_stays_out_of_push():
+    _, alone = gradients_and_losses(make_labels(BOXES[:2], [PERSON, BALL], HOLDING))
+    classes = [PERSON, BALL, PERSON]
+    _, unknown = gradients_and_losses(make_labels(BOXES[:3], classes, HOLDING))
+    _, idle = gradients_and_losses(make_labels(BOXES[:3], classes, HOLDING, labelled=[0, 2]))
+    for name in ("active", "push"):
+        assert unknown[name] == pytest.approx(alone[name], rel=1e-5)
+        assert idle[name] != pytest.approx(alone[name], rel=1e-3)
+
+
+def test_bystanders_are_passive_negatives_only_with_all_anchors():
+    few, many = (make_labels(BOXES[:n], [PERSON, BALL, BALL][:n], HOLDING) for n in (2, 3))
+    passive = {
+        anchors: [gradients_and_losses(each, anchors)[1]["passive"] for each in (few, many)]
+        for anchors in ("interacting", "all")
+    }
+    assert passive["interacting"][0] == pytest.approx(passive["interacting"][1])
+    assert passive["all"][0] < passive["all"][1]
+
+
+def test_a_class_that_the_dataset_does_not_label_is_never_taught_as_background():
+    labels = make_labels(BOXES, [PERSON, BALL] * 2)._replace(
+        known_classes=np.array([1, 1, 0], bool)
+    )
+    gradients, _ = gradients_and_losses(labels)
+    assert gradients.class_logits.any(axis=(0, 1)).tolist() == [True, True, False]
