@@ -17,6 +17,8 @@ def get_config() -> ConfigDict:
     config.data.min_scale = 0.75
     config.data.max_scale = 1.25
     config.loss.verb_anchors = "all"
+    config.loss.active = 3.0
+    config.loss.passive = 3.0
     config.train.steps = 3000
     config.train.optimiser = "adamw"
     config.train.learning_rate = 2e-3

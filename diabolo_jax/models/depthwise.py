@@ -20,6 +20,7 @@ Kernel = Float[Array, "size size channels"]
 
 TERMS_PER_SUM = 16
 MAX_COPIED = 1 << 21
+"""A loop over the kernel's columns compiles sooner, but copies the maps on each turn."""
 
 
 @partial(jax.jit, static_argnames="stride")
@@ -114,30 +115,27 @@ def _input_gradient(bordered: Maps, kernel: Kernel, stride: int) -> Maps:
 
 
 def _kernel_gradient(bordered: Maps, padded: Maps, size: int, stride: int) -> Kernel:
-    """XLA fuses products into additions, but not into a reduction: so most of the sum is unrolled.
-
-    Looping over the kernel's columns keeps that quick to compile, at a copy of the maps a turn.
-    """
+    """XLA fuses products into additions, but not into a reduction: so most of it is unrolled."""
     reach = size // 2
     height, width = (length - 2 * reach for length in bordered.shape[1:3])
     group = math.gcd(width, TERMS_PER_SUM)
-    shape, span = (height, width // group), (width - 1) * stride + 1
+    shape = height, width // group
 
-    def kernel_column(x: Array) -> Float[Array, "size channels"]:
-        shifted = lax.dynamic_slice_in_dim(padded, x, span, 2, allow_negative_indices=False)
+    def partial_sum(maps: Maps, y: int, x: int) -> Maps:
+        terms = (
+            _window(maps, (y, x + index * stride), shape, (stride, stride * group))
+            * _window(bordered, (reach, reach + index), shape, (1, group))
+            for index in range(group)
+        )
+        return reduce(add, terms)
 
-        def partial_sum(y: int) -> Maps:
-            terms = (
-                _window(shifted, (y, index * stride), shape, (stride, stride * group))
-                * _window(bordered, (reach, reach + index), shape, (1, group))
-                for index in range(group)
-            )
-            return reduce(add, terms)
+    def column(maps: Maps, x: int) -> Float[Array, "size channels"]:
+        return jnp.stack([partial_sum(maps, y, x) for y in range(size)], 3).sum((0, 1, 2))
 
-        return jnp.stack([partial_sum(y) for y in range(size)], 3).sum((0, 1, 2))
+    def column_of_a_copy(x: Array) -> Float[Array, "size channels"]:
+        span = padded.shape[2] - size + 1
+        return column(lax.dynamic_slice_in_dim(padded, x, span, 2, allow_negative_indices=False), 0)
 
-    unroll = padded.size > MAX_COPIED
-    _, columns = lax.scan(
-        lambda _, x: (None, kernel_column(x)), None, jnp.arange(size), unroll=unroll
-    )
-    return columns.swapaxes(0, 1)
+    if padded.size > MAX_COPIED:
+        return jnp.stack([column(padded, x) for x in range(size)], 1)
+    return lax.map(column_of_a_copy, jnp.arange(size)).swapaxes(0, 1)

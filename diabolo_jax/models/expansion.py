@@ -48,7 +48,7 @@ def expand_by_batch(
     """
     mean = maps.mean(POSITIONS, jnp.float32)
     centred = (maps - mean).astype(maps.dtype)
-    covariance = sum_of_outer_products(centred, centred) / positions(maps)
+    covariance = _scatter(centred) / positions(maps)
     variance = jnp.maximum((jnp.matmul(covariance, kernel, precision="highest") * kernel).sum(0), 0)
     wide = pointwise(centred, kernel * scale * jax.lax.rsqrt(variance + EPSILON))
     return _silu_after(wide, bias), Moments((mean[:, None] * kernel).sum(0), variance)
@@ -67,3 +67,15 @@ def _backward(saved: tuple[Maps, PerChannel], gradient: Maps) -> tuple[Maps, Per
 
 
 _silu_after.defvjp(lambda maps, bias: (_silu_after(maps, bias), (maps, bias)), _backward)
+
+
+@jax.custom_vjp
+def _scatter(maps: Maps) -> Float[Array, "channels channels"]:
+    """Its gradient takes one product, where autodiff would take one for each operand."""
+    return sum_of_outer_products(maps, maps)
+
+
+_scatter.defvjp(
+    lambda maps: (_scatter(maps), maps),
+    lambda maps, gradient: (pointwise(maps, gradient + gradient.T),),
+)

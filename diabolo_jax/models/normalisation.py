@@ -62,7 +62,8 @@ def normalise(
 
 
 def silu_slope(before: Array) -> Array:
-    gate = jax.nn.sigmoid(before)
+    # Not `sigmoid`: XLA would share that with the forward pass, by keeping it in memory.
+    gate = (1 + jnp.tanh(before / 2)) / 2
     return gate * (1 + before * (1 - gate))
 
 

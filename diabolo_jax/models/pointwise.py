@@ -35,10 +35,9 @@ def sum_of_outer_products(
     a: Float[Array, "*places m"], b: Float[Array, "*places n"]
 ) -> Float[Array, "m n"]:
     """XLA's CPU backend copies the left operand to transpose it, so that is the narrower one."""
-    if a.shape[-1] > b.shape[-1]:
-        return lax.optimization_barrier(sum_of_outer_products(b, a)).T
     places = tuple(range(a.ndim - 1))
-    return jnp.tensordot(a, b, (places, places), preferred_element_type=jnp.float32)
+    product = partial(jnp.tensordot, axes=(places, places), preferred_element_type=jnp.float32)
+    return product(a, b) if a.shape[-1] < b.shape[-1] else lax.optimization_barrier(product(b, a)).T
 
 
 def _forward(

@@ -39,24 +39,19 @@ class Share(NamedTuple):
 @partial(jax.custom_jvp, nondiff_argnums=(2,))
 def focal(logits: Array, truth: Array, gamma: float) -> Array:
     """Cross-entropy, scaled down where the answer is already right."""
-    return _focal_and_slope(logits, truth, gamma)[0]
+    wrongness = jnp.where(truth, -logits, logits)
+    entropy = jnp.maximum(wrongness, 0) + jnp.log(1 + jnp.exp(-jnp.abs(logits)))
+    return jnp.where(truth, ALPHA, 1 - ALPHA) * jnp.exp(gamma * (wrongness - entropy)) * entropy
 
 
 @focal.defjvp
 def _focal_jvp(gamma: float, primals: tuple[Array, Array], tangents: tuple) -> tuple[Array, Array]:
-    loss, slope = _focal_and_slope(*primals, gamma)
-    return loss, slope * tangents[0]
-
-
-def _focal_and_slope(logits: Array, truth: Array, gamma: float) -> tuple[Array, Array]:
-    """With the slope written out, millions of logits need one exponential and no saved steps."""
-    wrongness = jnp.where(truth, -logits, logits)
-    odds = jnp.exp(-jnp.abs(logits))
-    error = jnp.where(wrongness > 0, 1, odds) / (1 + odds)
-    entropy = jnp.maximum(wrongness, 0) + jnp.log(1 + odds)
-    weight = jnp.where(truth, ALPHA, 1 - ALPHA) * jnp.sqrt(error) ** round(2 * gamma)
-    slope = weight * (error + gamma * (1 - error) * entropy)
-    return weight * entropy, jnp.where(truth, -slope, slope)
+    """The slope shares no step with the loss, so each is one pass over the millions of logits."""
+    logits, truth = primals
+    error = (1 + jnp.tanh(jnp.where(truth, -logits, logits) / 2)) / 2
+    weight = jnp.where(truth, -ALPHA, 1 - ALPHA) * jnp.sqrt(error) ** round(2 * gamma)
+    slope = weight * (error - gamma * (1 - error) * jnp.log(jnp.maximum(1 - error, 1e-30)))
+    return focal(logits, truth, gamma), slope * tangents[0]
 
 
 def class_loss(logits: Float[Array, "anchors classes"], labels: Labels, matches: Matches) -> Share:

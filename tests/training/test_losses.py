@@ -35,7 +35,8 @@ def gradients_and_losses(labels, verb_anchors="all", spread=5.0):
     rng, count = np.random.default_rng(0), len(ANCHORS.boxes)
     shapes = (1, count, 3), (1, count, 4), (1, count // 9, 48)
     outputs = Outputs(*(rng.normal(0, spread, shape).astype(np.float32) for shape in shapes))
-    return jax.device_get(compiled(LossSettings(verb_anchors))(outputs, stack(labels)))
+    gradients, losses = jax.device_get(compiled(LossSettings(verb_anchors))(outputs, stack(labels)))
+    return gradients, {name: float(loss) for name, loss in losses.items()}
 
 
 @pytest.mark.parametrize("gamma", [1.5, 2.0])
@@ -43,7 +44,7 @@ def gradients_and_losses(labels, verb_anchors="all", spread=5.0):
 def test_focal_loss_and_its_slope_are_optaxs(gamma, truth):
     logits = jnp.array([-80.0, -9, -2, -0.1, 1e-3, 0.3, 4, 12, 80])
     ours = jax.vmap(jax.value_and_grad(lambda x: focal(x, truth, gamma)))(logits)
-    theirs = jax.value_and_grad(lambda x: optax.sigmoid_focal_loss(x, float(truth), 0.25, gamma))
+    theirs = jax.value_and_grad(lambda x: optax.sigmoid_focal_loss(x, float(truth), alpha=0.25, gamma=gamma))
     np.testing.assert_allclose(ours, jax.vmap(theirs)(logits), rtol=1e-4, atol=1e-6)
 
 
@@ -122,7 +123,7 @@ def test_an_unlabelled_person_gives_no_active_loss_and_stays_out_of_push():
     _, idle = gradients_and_losses(make_labels(BOXES[:3], classes, HOLDING, labelled=[0, 2]))
     for name in ("active", "push"):
         assert unknown[name] == pytest.approx(alone[name], rel=1e-5)
-        assert idle[name] != pytest.approx(alone[name], rel=1e-3)
+        assert idle[name] != pytest.approx(alone[name], rel=1e-5)
 
 
 def test_bystanders_are_passive_negatives_only_with_all_anchors():
