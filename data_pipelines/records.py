@@ -15,7 +15,7 @@ from etils import epath
 from filelock import FileLock
 
 from data_pipelines import datasets
-from data_pipelines.errors import UserError
+from data_pipelines.errors import MissingDataError, UserError
 from data_pipelines.manifest import (
     FORMAT,
     TRUTH,
@@ -32,7 +32,12 @@ from data_pipelines.source import Source, Split
 from data_pipelines.summary import Summary, summarise
 from data_pipelines.taxonomy import Taxonomy
 
-READER_CODE = sorted(Path(__file__).with_name("readers").glob("*.py"))
+READER_CODE = [
+    path
+    for pattern in ("datasets.py", "readers/*.py", "builder.py")
+    for path in sorted(Path(__file__).parent.glob(pattern))
+]
+"""All that decides which photos and labels go into records."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +109,7 @@ def _find(settings: DataSettings, stream: Stream) -> Source | Records:
     """The data or, on a machine without it, the records last prepared in `data.records`."""
     try:
         return datasets.find(settings, stream)
-    except UserError as absent:
+    except MissingDataError as absent:
         # What lies in the shared cache may be of any data.root, and this one may be mistyped.
         if not settings.records:
             raise

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from data_pipelines.errors import UserError
+from data_pipelines.errors import MissingDataError, UserError
 
 _ADVICE = {
     "H2O": (
@@ -45,7 +45,7 @@ def require(absent: Sequence[Absent]) -> None:
     ]
     if paragraphs:
         cure = "If the data lies elsewhere, set --config.data.root."
-        raise UserError("\n\n".join(["Some data is missing.", *paragraphs, cure]))
+        raise MissingDataError("\n\n".join(["Some data is missing.", *paragraphs, cure]))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from data_pipelines import datasets
-from data_pipelines.errors import UserError
+from data_pipelines.errors import MissingDataError
 from data_pipelines.scene import Scene
 from data_pipelines.settings import DataSettings
 from data_pipelines.source import Source, Split
@@ -68,7 +68,7 @@ def find_on_disk(settings, stream):
     """Stands in for `datasets.find`, on what `write_dataset` writes."""
     root = Path(settings.root)
     if not root.exists():
-        raise UserError(f"{root} is absent.")
+        raise MissingDataError(f"{root} is absent.")
 
     def read():
         labels = json.loads((root / "labels.json").read_text())

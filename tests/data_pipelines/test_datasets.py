@@ -1,7 +1,9 @@
 import shutil
+from pathlib import Path
 
 import pytest
 
+from data_pipelines import datasets, records
 from data_pipelines.errors import UserError
 from data_pipelines.readers import files
 from data_pipelines.readers.coco import KEPT_OUT
@@ -161,3 +163,18 @@ def test_inputs_cover_every_file_that_is_read(root, monkeypatch):
         photos = [scene.image for scene in source.read().scenes]
         assert opened
         assert all({path, path.parent} & set(source.inputs) for path in opened + photos)
+
+
+def test_earlier_records_stand_in_for_missing_data_but_hide_no_other_fault(root, monkeypatch):
+    settings = with_h2o(root).settings(dataset="h2o", records=str(root.path / "records"))
+    write(root.path / "records/h2o-original-test-evaluation.latest", "earlier")
+    monkeypatch.setattr(records, "read_manifest", lambda folder: "whole")
+    shutil.copytree(root.path / "h2o/release", root.path / "h2o/corrected")
+    with pytest.raises(UserError, match="Move one away"):
+        records.check(settings, ["evaluation"])
+    shutil.rmtree(root.path / "h2o")
+    assert records.prepare(settings, "evaluation").folder.name == "earlier"
+
+
+def test_records_go_stale_with_the_code_that_keeps_photos_out_of_them():
+    assert Path(datasets.__file__) in records.READER_CODE
