@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 from jaxtyping import Float, Int
 
+from data_pipelines.coverage import check_same_split
 from data_pipelines.errors import UserError
 from data_pipelines.readers.draft import MISSING_PHOTOS, Draft, Dropped, Instance, resolve
 from data_pipelines.readers.files import read_json
@@ -131,8 +132,13 @@ def read_results(path: Path, taxonomy: Taxonomy, ids: Sequence[Id]) -> list[Resu
                 f"Use the ids of the label file, from {taxonomy.class_ids[0]!r} "
                 f"({taxonomy.classes[0]}) to {taxonomy.class_ids[-1]!r} ({taxonomy.classes[-1]})."
             )
+        if not result.score >= 0:
+            raise UserError(
+                f"{path}, photo {result.image_id}: a box has the score {result.score}. "
+                "Give probabilities, from 0 to 1, not logits."
+            )
         by_photo.setdefault(str(result.image_id), []).append(result)
-    _check_same_split(path, by_photo.keys(), {str(id) for id in ids})
+    check_same_split(f"The boxes in {path}", by_photo, [str(id) for id in ids])
     return [
         Results(
             np.array([result.corners() for result in found], np.float64).reshape(-1, 4),
@@ -141,15 +147,3 @@ def read_results(path: Path, taxonomy: Taxonomy, ids: Sequence[Id]) -> list[Resu
         )
         for found in (by_photo.get(str(id), []) for id in ids)
     ]
-
-
-def _check_same_split(path: Path, given: Collection[str], wanted: set[str]) -> None:
-    # Some overlap proves nothing: COCO's val2017 holds an eighth of V-COCO's test photos.
-    foreign = [id for id in given if id not in wanted]
-    covered = len(given) - len(foreign)
-    if foreign and covered <= len(wanted) / 2:
-        raise UserError(
-            f"{path} is for another split: it covers {covered} of the {len(wanted)} photos to "
-            f"score, and {len(foreign)} others, such as {foreign[0]}. Give results for this "
-            "split, or change data.eval_split."
-        )

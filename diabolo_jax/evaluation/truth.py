@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from data_pipelines.errors import UserError
+from data_pipelines.coverage import check_same_split
 from data_pipelines.scene import NONE, SUBJECT, TARGET, VERB, Scene
 from data_pipelines.taxonomy import Id, Taxonomy
 
@@ -73,19 +73,9 @@ class Truth:
 
 
 def find_photos(ids: Sequence[Id], scenes: Sequence[Scene]) -> Int[np.ndarray, " ids"]:
-    """Each id's position among the scenes, or NONE. Refuses the ids of another split.
-
-    Predictions may cover a part of the split, or more than the split, but not mostly miss it.
-    """
+    """Each id's position among the scenes, or NONE. Refuses the ids of another split."""
     positions = {scene.id: position for position, scene in enumerate(scenes)}
-    named = dict.fromkeys(ids)
-    unknown = [photo for photo in named if photo not in positions]
-    if 2 * (len(named) - len(unknown)) < min(len(named), len(scenes)):
-        raise UserError(
-            f"The predictions seem to be for another split: {len(unknown):,} of their "
-            f"{len(named):,} photos, such as {unknown[0]!r}, are not among the {len(scenes):,} "
-            f"labelled ones, such as {scenes[0].id!r}. Score them against their own split's labels."
-        )
+    check_same_split("The predictions", ids, positions)
     return np.array([positions.get(photo, NONE) for photo in ids], np.int32)
 
 

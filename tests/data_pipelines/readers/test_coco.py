@@ -120,8 +120,19 @@ def test_few_results_are_no_mistake(tmp_path, photos):
 
 @pytest.mark.parametrize("photos", [[7], [1, 7, 8]])
 def test_results_for_another_split_are_refused(tmp_path, photos):
-    with pytest.raises(UserError, match=r"boxes\.json is for another split.*such as 7"):
+    with pytest.raises(UserError, match=r"boxes\.json seem to be for another split.*such as '7"):
         results(tmp_path, photos, ids=[1, 2, 3])
+
+
+def test_results_for_part_of_the_split_may_name_a_stray_photo(tmp_path):
+    found = results(tmp_path, [1, 2, 99], ids=range(1, 7))
+    assert [len(each.scores) for each in found] == [1, 1, 0, 0, 0, 0]
+
+
+def test_logits_are_not_taken_for_scores(tmp_path):
+    path = write(tmp_path / "boxes.json", [box(1, 1, 1, score=-2.5)])
+    with pytest.raises(UserError, match=r"boxes\.json, photo 1: .* -2\.5"):
+        coco.read_results(path, VCOCO, [1])
 
 
 def test_results_with_an_unknown_category_are_refused(tmp_path):
