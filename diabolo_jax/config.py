@@ -44,7 +44,7 @@ def base_config() -> ConfigDict:
 
 def load_config(name: str) -> ConfigDict:
     """A file that defines `get_config()`, or the name of a bundled one."""
-    path = Path(name)
+    path = Path(name).expanduser()
     if not path.is_file() and str(path.parent) in (".", "configs"):
         path = BUNDLED / f"{path.name.removesuffix('.py')}.py"
     if not path.is_file():
@@ -114,5 +114,10 @@ def _checked(key: str, given: Any) -> Any:
 def _check_together(settings: Settings) -> None:
     if settings.data.min_scale > settings.data.max_scale:
         raise UserError("data.min_scale must not be above data.max_scale.")
+    if (settings.data.dataset == "coco") != (settings.data.batch_interactions == 0):
+        raise UserError(
+            "data.batch_interactions=0 and data.dataset=coco go together: "
+            "they train a detector alone, as coco_d3 does."
+        )
     if settings.train.freeze and not settings.data.batch_interactions:
         raise UserError("train.freeze leaves nothing to train with data.batch_interactions=0.")

@@ -13,11 +13,19 @@ from data_pipelines.errors import UserError
 
 OVERRIDE = "--config."
 OVERRIDE_HELP = "Any key of the config can be set with --config.KEY=VALUE."
+OUT_OF_MEMORY = "Lower data.batch_interactions and data.batch_coco, or data.image_size."
 
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}. See `{self.prog} --help`.")
+
+
+def local_path(text: str) -> Path:
+    """The shell leaves a `~` alone after an equals sign."""
+    if "://" in text:
+        raise argparse.ArgumentTypeError(f"{text} is not on this machine. Give a local path")
+    return Path(text).expanduser()
 
 
 def build_parser() -> Parser:
@@ -34,30 +42,46 @@ def build_parser() -> Parser:
         )
 
     demo = command("demo", "Train and score a tiny model on drawn scenes.", OVERRIDE_HELP)
-    demo.add_argument("--workdir", metavar="DIR", default="runs/demo", help="default: %(default)s")
+    demo.add_argument(
+        "--workdir",
+        metavar="DIR",
+        type=local_path,
+        default="runs/demo",
+        help="default: %(default)s",
+    )
 
     train = command("train", "Train, or resume, and then evaluate.", OVERRIDE_HELP)
     prepare = command("prepare", "Write the TFRecords that a config needs.", OVERRIDE_HELP)
     for each in (train, prepare):
         each.add_argument("--config", required=True, help="a file, or the name of a bundled one")
-    train.add_argument("--workdir", metavar="DIR", help="default: runs/ and the config's name")
+    train.add_argument(
+        "--workdir", metavar="DIR", type=local_path, help="default: runs/ and the config's name"
+    )
     prepare.add_argument("--download", action="store_true", help="fetch what is missing first")
 
     evaluate = command("evaluate", "Score a model on its evaluation split.", OVERRIDE_HELP)
-    evaluate.add_argument("model", metavar="MODEL", help="a work folder")
+    evaluate.add_argument("model", metavar="MODEL", type=local_path, help="a work folder")
     evaluate.add_argument(
         "--boxes", metavar="true|FILE", help="use the true boxes, or a COCO results file's"
     )
-    evaluate.add_argument("--rows", metavar="FILE", type=Path, help="save the rows: .json or .pkl")
-    evaluate.add_argument("--report", metavar="FILE", type=Path, help="default: in the work folder")
+    evaluate.add_argument(
+        "--rows", metavar="FILE", type=local_path, help="save the rows: .json or .pkl"
+    )
+    evaluate.add_argument(
+        "--report", metavar="FILE", type=local_path, help="default: in the work folder"
+    )
 
     score = command("score", "Score prediction rows by V-COCO's or H2O's rules.")
-    score.add_argument("rows", metavar="ROWS", type=Path, help="a .json or .pkl file")
-    score.add_argument("--instances", metavar="FILE", type=Path, required=True, help="the boxes")
-    score.add_argument("--interactions", metavar="FILE", type=Path, required=True, help="the verbs")
+    score.add_argument("rows", metavar="ROWS", type=local_path, help="a .json or .pkl file")
+    score.add_argument(
+        "--instances", metavar="FILE", type=local_path, required=True, help="the boxes"
+    )
+    score.add_argument(
+        "--interactions", metavar="FILE", type=local_path, required=True, help="the verbs"
+    )
     score.add_argument("--scenario", choices=("original", "objectness"), default="original")
     for each in (evaluate, score):
-        each.add_argument("--json", metavar="FILE", type=Path, help="save the scores")
+        each.add_argument("--json", metavar="FILE", type=local_path, help="save the scores")
     return parser
 
 
@@ -108,7 +132,7 @@ def dispatch(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
 
     from diabolo_jax.commands import train
 
-    return train.run(settings, flags.workdir or f"runs/{Path(flags.config).stem}")
+    return train.run(settings, flags.workdir or Path("runs", Path(flags.config).stem))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -119,6 +143,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         dispatch(build_parser().parse_args(others or ["--help"]), overrides)
     except (UserError, OSError) as error:
         print(f"diabolo: {error}", file=sys.stderr)
+        return 1
+    except RuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        print(f"diabolo: {str(error).splitlines()[0]}\n{OUT_OF_MEMORY}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -61,6 +61,8 @@ def test_the_manual_describes_every_key():
         ("--config=vcoco_d3 --config.data.image_size=300", "a multiple of 128"),
         ("--config=vcoco_d9", "no config vcoco_d9.*vcoco_d3"),
         ("--config=h2o_d3", "H2O"),
+        ("--config=vcoco_d3 --config.data.batch_interactions=0", "go together"),
+        ("--config=demo --workdir=gs://bucket/run", "local path"),
         ("train", "required: --config"),
         ("trian", "invalid choice"),
         ("evaluate nowhere", "nowhere holds no model"),

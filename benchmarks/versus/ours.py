@@ -23,7 +23,7 @@ from diabolo_jax.devices import by_image, compiler_options, data_mesh, on_cpu
 from diabolo_jax.inference.predict import Predictor
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.models.weights import weights_of, with_weights
-from diabolo_jax.process import keep_freed_memory
+from diabolo_jax.process import tune_allocator
 from diabolo_jax.saved.initial import initialise
 from diabolo_jax.settings import ModelSettings, Settings
 from diabolo_jax.training.step import compile_step, initial_state
@@ -90,7 +90,7 @@ def copy_bandwidth() -> float:
 
 
 def time_row(folder: str, name: str) -> None:
-    keep_freed_memory()
+    tune_allocator()
     row = (ROWS["cpu"] | ROWS["cuda"])[name]
     settings = Settings(model=ModelSettings(row.detector))  # type: ignore[arg-type]
     model = initialise(Diabolo(settings.model, H2O), f"{folder}/{row.detector}.pth").model

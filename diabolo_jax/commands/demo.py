@@ -7,11 +7,11 @@ from diabolo_jax.commands import train
 from diabolo_jax.settings import Settings
 
 
-def run(settings: Settings, workdir: str) -> None:
+def run(settings: Settings, workdir: Path) -> None:
     print("The demo trains a tiny model on drawn scenes. Its scores say nothing about real photos.")
     train.run(settings, workdir)
     print(
-        f"\nOpen {Path(workdir, 'report.html')} in a browser to see the results.\n"
+        f"\nOpen {workdir / 'report.html'} in a browser to see the results.\n"
         "Next, see how much of the error is the detector's:\n"
-        f"    diabolo evaluate {shlex.quote(workdir)} --boxes=true"
+        f"    diabolo evaluate {shlex.quote(str(workdir))} --boxes=true"
     )

@@ -1,10 +1,9 @@
 """`diabolo score`: any model's prediction rows against labels in the V-COCO layout."""
 
-from json import dumps
 from pathlib import Path
 
 from data_pipelines.readers.vcoco import read_labels
-from diabolo_jax.evaluation.files import refuse_overwriting, replacing
+from diabolo_jax.evaluation.files import refuse_overwriting, write_json
 from diabolo_jax.evaluation.rows import read_rows
 from diabolo_jax.evaluation.scores import score
 from diabolo_jax.evaluation.table import print_scores
@@ -17,5 +16,4 @@ def run(rows: Path, instances: Path, interactions: Path, scenario: str, json: Pa
     scores = score(read_rows(rows, split.taxonomy), split.scenes, split.taxonomy)
     print_scores(scores)
     if json:
-        with replacing(json) as file:
-            file.write(f"{dumps(scores.to_json(), indent=2)}\n".encode())
+        write_json(json, scores.to_json())

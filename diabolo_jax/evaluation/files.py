@@ -1,5 +1,6 @@
 """Writing results so that nothing is lost."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,3 +35,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     finally:
         if not in_place and partial.exists():
             partial.unlink()
+
+
+def write_json(path: Path, content: object) -> None:
+    with replacing(path) as file:
+        file.write(f"{json.dumps(content, indent=2)}\n".encode())

@@ -1,13 +1,11 @@
 """A model, run over a split's records and scored."""
 
-import json
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from etils import epath
 from jax.sharding import Mesh
 from tqdm import tqdm
 
@@ -17,9 +15,10 @@ from data_pipelines.readers.coco import Results, read_results
 from data_pipelines.records import Records
 from data_pipelines.scene import Scene
 from diabolo_jax.devices import on_cpu
-from diabolo_jax.evaluation.files import replacing
+from diabolo_jax.evaluation.files import write_json
 from diabolo_jax.evaluation.predictions import DetectedBoxes, Predictions
 from diabolo_jax.evaluation.report import write_report
+from diabolo_jax.evaluation.report.paper import Boxes
 from diabolo_jax.evaluation.scores import Scores, score
 from diabolo_jax.evaluation.table import print_scores
 from diabolo_jax.inference.predict import Predictor
@@ -28,8 +27,6 @@ from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.saved.model import SavedModel
 from diabolo_jax.settings import Settings
 from diabolo_jax.training.history import read_history
-
-Boxes = Literal["own", "true", "given"]
 
 IMAGES_PER_ACCELERATOR = 8
 """A CPU is fastest with one at a time, which stays in its cache."""
@@ -51,14 +48,13 @@ class Evaluation:
             print(f"{name.capitalize()}: {fact}")
 
     def write_json(self, path: Path) -> None:
-        with replacing(path) as file:
-            file.write(f"{json.dumps(self.scores.to_json() | self.facts, indent=2)}\n".encode())
+        write_json(path, self.scores.to_json() | self.facts)
 
-    def write_report(self, path: Path, workdir: str) -> None:
+    def write_report(self, path: Path, workdir: Path) -> None:
         records = self.evaluator.records
         write_report(
             path,
-            title=epath.Path(workdir).resolve().name,
+            title=workdir.resolve().name,
             facts={name.capitalize(): str(fact) for name, fact in self.facts.items()},
             scores=self.scores,
             predictions=self.predictions,
@@ -66,7 +62,7 @@ class Evaluation:
             scenes=self.evaluator.scenes,
             taxonomy=records.taxonomy,
             photos=partial(pipeline.encoded_photos, records),
-            metrics=read_history(epath.Path(workdir)),
+            metrics=read_history(workdir),
             detector=self.evaluator.settings.model.detector,
             boxes=self.boxes,
         )
@@ -94,7 +90,7 @@ class Evaluator:
         if kind == "true":
             given = [true_boxes(scene) for scene in self.scenes]
         elif boxes is not None:
-            given = self._given_boxes(Path(boxes), self.scenes)
+            given = self._given_boxes(Path(boxes).expanduser(), self.scenes)
 
         self.predictor.load(saved.model)
         batches = pipeline.evaluation_batches(

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from types import TracebackType
 from typing import Self
 
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
-from etils import epath
 
 from data_pipelines.errors import UserError
 from diabolo_jax.training.packing import Vectors
@@ -21,8 +21,8 @@ KEPT = 3
 class Checkpoints:
     """Each has two items: `model`, all that prediction needs, and `training`, the rest."""
 
-    def __init__(self, workdir: epath.PathLike, *, read_only: bool = False) -> None:
-        self.folder = epath.Path(workdir).resolve() / FOLDER
+    def __init__(self, workdir: Path, *, read_only: bool = False) -> None:
+        self.folder = workdir.resolve() / FOLDER
         options = ocp.CheckpointManagerOptions(
             max_to_keep=None if read_only else KEPT,
             read_only=read_only,

@@ -1,12 +1,13 @@
 """`model.json`: what a saved model says about itself."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import msgspec
-from etils import epath
 
 from data_pipelines.errors import UserError
 from data_pipelines.taxonomy import Taxonomy
+from diabolo_jax.evaluation.files import replacing
 from diabolo_jax.settings import Settings
 
 FORMAT = 1
@@ -31,7 +32,7 @@ class _Version:
     format: int
 
 
-def read_description(folder: epath.Path) -> Description:
+def read_description(folder: Path) -> Description:
     path = folder / FILE
     if not folder.is_dir() or not path.exists():
         raise UserError(f"{folder} holds no model: it has no {FILE}. Give the --workdir of a run.")
@@ -44,12 +45,6 @@ def read_description(folder: epath.Path) -> Description:
         raise UserError(f"{path} is damaged: {error}. Restore it from a copy.") from error
 
 
-def write_description(folder: epath.Path, description: Description) -> None:
-    write_whole(folder / FILE, msgspec.json.format(msgspec.json.encode(description), indent=1))
-
-
-def write_whole(path: epath.Path, content: bytes) -> None:
-    """Whatever stops the process, the file holds either what it did or all of this."""
-    partial = path.with_name(f"{path.name}.partial")
-    partial.write_bytes(content)
-    partial.replace(path)
+def write_description(folder: Path, description: Description) -> None:
+    with replacing(folder / FILE) as file:
+        file.write(msgspec.json.format(msgspec.json.encode(description), indent=1))

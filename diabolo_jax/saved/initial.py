@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from etils import epath
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
@@ -49,15 +48,20 @@ def initialise(model: Diabolo, init: str) -> Start:
         path = published.fetch_coco(detector)
         origin = f"coco: {path.name}, trained on train2017, which holds most V-COCO test photos"
         return _from_effdet_file(model, path, origin)
-    if Path(init).is_file():
-        return _from_effdet_file(model, Path(init), f"effdet weights: {Path(init).name}")
-    if not epath.Path(init).exists():
+    path = Path(init).expanduser()
+    if path.is_file():
+        return _from_effdet_file(model, path, f"effdet weights: {path.name}")
+    if not path.exists():
         raise UserError(
             f"init={init} does not exist. Give coco, imagenet, none, "
             "a work folder, or a file of effdet weights."
         )
-    earlier = load_model(init)
-    origin = f"{init} at step {earlier.step}, itself from {earlier.description.origin}"
+    earlier = load_model(path)
+    data = earlier.description.settings.data
+    origin = (
+        f"{init}, trained for {earlier.step} steps on {data.dataset} with {data.eval_split} "
+        f"held out, itself from {earlier.description.origin}"
+    )
     return _transfer(model, weights_of(earlier.model), _names(earlier.model.taxonomy), origin)
 
 

@@ -1,9 +1,9 @@
 """Opens a MODEL argument."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from etils import epath
 
 from data_pipelines.errors import UserError
 from diabolo_jax.models.diabolo import Diabolo
@@ -26,9 +26,8 @@ class SavedModel(NamedTuple):
         return cls(with_weights(model, weights), description, step)
 
 
-def load_model(location: str) -> SavedModel:
+def load_model(folder: Path) -> SavedModel:
     """The averaged weights of a work folder's latest checkpoint."""
-    folder = epath.Path(location)
     description = read_description(folder)
     if (folder / FOLDER).exists():
         with Checkpoints(folder, read_only=True) as checkpoints:

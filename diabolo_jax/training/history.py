@@ -2,13 +2,12 @@
 
 import json
 import math
-
-from etils import epath
+from pathlib import Path
 
 METRICS = "metrics.jsonl"
 
 
-def read_history(workdir: epath.Path) -> list[dict[str, float]]:
+def read_history(workdir: Path) -> list[dict[str, float]]:
     """Every whole line. A run that was killed may have left half of one at the end."""
     path = workdir / METRICS
     lines = path.read_text().split("\n")[:-1] if path.exists() else []

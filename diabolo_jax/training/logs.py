@@ -4,23 +4,24 @@ import json
 import math
 import time
 from collections.abc import Mapping
+from pathlib import Path
 
-from etils import epath
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
-from diabolo_jax.saved.description import write_whole
+from diabolo_jax.evaluation.files import replacing
 from diabolo_jax.training.history import METRICS, read_history
 
 
 class Logs:
     """Opening them forgets the steps after `start`, which a stopped run is about to take again."""
 
-    def __init__(self, workdir: epath.Path, start: int) -> None:
+    def __init__(self, workdir: Path, start: int) -> None:
         self._path = workdir / METRICS
         kept = [line for line in read_history(workdir) if line["step"] <= start]
-        write_whole(self._path, "".join(map(_line, kept)).encode())
+        with replacing(self._path) as file:
+            file.write("".join(map(_line, kept)).encode())
         self._events = EventFileWriter(str(workdir / "tensorboard"))
         restart = SessionLog(status=SessionLog.START)
         self._events.add_event(Event(wall_time=time.time(), step=start + 1, session_log=restart))

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import jax
-from etils import epath
 from jax.sharding import Mesh
 from tqdm import tqdm
 
@@ -37,7 +37,7 @@ class Stopwatch:
 @dataclass
 class Loop:
     settings: TrainSettings
-    workdir: epath.Path
+    workdir: Path
     mesh: Mesh
     take_step: Callable[[State, Batch], tuple[State, Metrics]]
     evaluate: Callable[[State], object]

@@ -1,9 +1,11 @@
-"""Whether a work folder holds the run that a config asks for."""
+"""Whether a work folder is free, and holds the run that a config asks for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
+from pathlib import Path
 
-from etils import epath
+from filelock import FileLock, Timeout
 
 from data_pipelines.errors import UserError
 from diabolo_jax.saved.description import Description
@@ -21,9 +23,19 @@ MAY_CHANGE = (
 )
 
 
-def check_settings(
-    workdir: epath.Path, earlier: Description, settings: Settings, step: int
-) -> None:
+@contextmanager
+def claim(workdir: Path) -> Iterator[None]:
+    """The system lets go of the lock however the process ends."""
+    workdir.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(workdir / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise UserError(f"Another run is using {workdir}. Choose another --workdir.") from None
+    with held:
+        yield
+
+
+def check_settings(workdir: Path, earlier: Description, settings: Settings, step: int) -> None:
     before, now = flatten(asdict(earlier.settings)), flatten(asdict(settings))
     changes = [
         f"\n  {key}: {before[key]} there, {value} now"
@@ -42,7 +54,7 @@ def check_settings(
         )
 
 
-def check_data(workdir: epath.Path, earlier: Description, fingerprints: Mapping[str, str]) -> None:
+def check_data(workdir: Path, earlier: Description, fingerprints: Mapping[str, str]) -> None:
     if fingerprints != earlier.fingerprints:
         raise UserError(
             f"{workdir} holds a run on other photos or labels than data.root has now. Choose "

@@ -2,9 +2,8 @@
 
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-
-from etils import epath
 
 from data_pipelines import pipeline, records
 from data_pipelines.settings import Stream
@@ -22,60 +21,82 @@ from diabolo_jax.training.loop import Loop
 from diabolo_jax.training.packing import Packing
 from diabolo_jax.training.step import State, compile_step, initial_state
 
+Streams = dict[Stream, records.Records]
 
-def train(settings: Settings, location: str) -> Evaluation:
-    workdir, mesh, data = epath.Path(location), data_mesh(), settings.data
+
+def train(settings: Settings, workdir: Path) -> None:
+    mesh, data = data_mesh(), settings.data
     check_batch(data.batch_interactions + data.batch_coco, mesh)
-    with Checkpoints(workdir) as checkpoints:
+    with resuming.claim(workdir), Checkpoints(workdir) as checkpoints:
         start = checkpoints.latest or 0
-        if start:
-            resuming.check_settings(workdir, read_description(workdir), settings, start)
-        streams = {name: records.prepare(data, name) for name in records.training_streams(data)}
-        if not start:
-            print("\n".join(str(stream.summary) for stream in streams.values()))
-        model, description = _begin(settings, streams, workdir, resumed=start > 0)
+        model, description, streams = (
+            _resume(settings, workdir, start) if start else _begin(settings)
+        )
         evaluator = Evaluator(model, settings, records.prepare(data, "evaluation"), mesh)
         state = initial_state(model, settings, mesh)
         if start:
-            print(f"Resuming {workdir} from step {start}.")
             state = checkpoints.restore(start, state)
         write_description(workdir, description)
 
         with closing(Logs(workdir, start)) as logs:
-
-            def evaluate(state: State) -> Evaluation:
-                saved = SavedModel.from_vectors(state.average, description, int(state.step))
-                evaluation = evaluator.evaluate(saved)
-                logs.plot(saved.step, _headlines(evaluation))
-                evaluation.print()
-                evaluation.write_json(Path(workdir / "evaluation.json"))
-                evaluation.write_report(Path(workdir / "report.html"), location)
-                return evaluation
-
+            evaluate = partial(_evaluate, evaluator, description, workdir, logs)
             if start < settings.train.steps:
-                print(f"Training on {mesh.size} x {mesh.devices.flat[0].device_kind}. Compiling...")
+                print(
+                    f"Compiling for {mesh.size} x {mesh.devices.flat[0].device_kind}.", flush=True
+                )
                 step = compile_step(model, settings, mesh)
                 loop = Loop(settings.train, workdir, mesh, step, evaluate, checkpoints, logs)
                 state = loop.run(
                     state, pipeline.training_batches(streams, data, settings.seed, start)
                 )
-            return evaluate(state)
+            evaluate(state)
 
 
-def _begin(
-    settings: Settings, streams: dict[Stream, records.Records], workdir: epath.Path, resumed: bool
-) -> tuple[Diabolo, Description]:
-    """The model and its description. A resumed run needs no starting weights."""
-    model = Diabolo(settings.model, next(iter(streams.values())).taxonomy, settings.seed)
-    fingerprints = {str(name): stream.fingerprint for name, stream in streams.items()}
-    if resumed:
-        earlier = read_description(workdir)
-        resuming.check_data(workdir, earlier, fingerprints)
-        return model, replace(earlier, settings=settings)
-    model, origin, notes = initialise(model, settings.init)
-    print("\n".join([f"Starting from {origin}", *notes]))
-    layout = Packing.of(model).layout
-    return model, Description(settings, model.taxonomy, origin, fingerprints, layout)
+def _begin(settings: Settings) -> tuple[Diabolo, Description, Streams]:
+    # The starting weights come before the plain stream, whose records can take minutes.
+    first = records.prepare(settings.data, records.training_streams(settings.data)[0])
+    print(first.summary)
+    model, origin, notes = initialise(
+        Diabolo(settings.model, first.taxonomy, settings.seed), settings.init
+    )
+    print("\n".join([f"Starting weights: {origin}", *notes]))
+    streams, layout = _streams(settings), Packing.of(model).layout
+    return (
+        model,
+        Description(settings, model.taxonomy, origin, _fingerprints(streams), layout),
+        streams,
+    )
+
+
+def _resume(settings: Settings, workdir: Path, step: int) -> tuple[Diabolo, Description, Streams]:
+    earlier = read_description(workdir)
+    resuming.check_settings(workdir, earlier, settings, step)
+    streams = _streams(settings)
+    resuming.check_data(workdir, earlier, _fingerprints(streams))
+    print(f"Resuming {workdir} from step {step}.")
+    return Diabolo(settings.model, earlier.taxonomy), replace(earlier, settings=settings), streams
+
+
+def _streams(settings: Settings) -> Streams:
+    return {
+        name: records.prepare(settings.data, name)
+        for name in records.training_streams(settings.data)
+    }
+
+
+def _fingerprints(streams: Streams) -> dict[str, str]:
+    return {name: stream.fingerprint for name, stream in streams.items()}
+
+
+def _evaluate(
+    evaluator: Evaluator, description: Description, workdir: Path, logs: Logs, state: State
+) -> None:
+    saved = SavedModel.from_vectors(state.average, description, int(state.step))
+    evaluation = evaluator.evaluate(saved)
+    logs.plot(saved.step, _headlines(evaluation))
+    evaluation.print()
+    evaluation.write_json(workdir / "evaluation.json")
+    evaluation.write_report(workdir / "report.html", workdir)
 
 
 def _headlines(evaluation: Evaluation) -> dict[str, float]:

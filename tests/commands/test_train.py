@@ -25,6 +25,7 @@ from diabolo_jax.saved.checkpoints import Checkpoints
 from diabolo_jax.saved.initial import initialise
 from diabolo_jax.saved.model import load_model
 from diabolo_jax.training.packing import Packing
+from diabolo_jax.training.resuming import claim
 from diabolo_jax.training.step import initial_state
 
 SEEDS = {"interactions": range(7), "plain": range(7, 9), "evaluation": range(7)}
@@ -142,6 +143,25 @@ def test_another_config_is_refused_by_its_keys(stopped, capsys):
     )
 
 
+def test_a_second_run_in_one_folder_is_refused(stopped, capsys):
+    with claim(stopped):
+        assert main(command(stopped, STEPS)) == 1
+    assert "Another run is using" in capsys.readouterr().err
+
+
+def test_evaluate_overwrites_no_part_of_the_model(stopped, capsys):
+    assert main(["evaluate", str(stopped), f"--json={stopped / 'model.json'}"]) == 1
+    assert "would overwrite" in capsys.readouterr().err
+
+
+def test_running_out_of_memory_names_the_keys_to_lower(stopped, capsys, monkeypatch):
+    monkeypatch.setattr(
+        pipeline, "training_batches", lambda *_: jax.numpy.ones(1 << 46).block_until_ready()
+    )
+    assert main(command(stopped, STEPS)) == 1
+    assert "Lower data.batch_interactions" in capsys.readouterr().err
+
+
 def test_other_labels_are_refused(stopped, capsys, monkeypatch):
     monkeypatch.setitem(SEEDS, "interactions", range(1, 8))
     assert main(command(stopped, STEPS)) == 1
@@ -156,7 +176,7 @@ def test_a_loss_that_stays_nan_stops_the_run_and_keeps_the_checkpoint(stopped, c
     monkeypatch.setattr(pipeline, "training_batches", poisoned)
     assert main(command(stopped, STEPS, "--config.train.checkpoint_every=2")) == 1
     assert "not been finite since step 201" in capsys.readouterr().err
-    assert load_model(str(stopped)).step == 200
+    assert load_model(stopped).step == 200
 
 
 def test_a_save_that_fails_in_the_background_fails_the_run(stopped, capsys, monkeypatch):
@@ -166,7 +186,7 @@ def test_a_save_that_fails_in_the_background_fails_the_run(stopped, capsys, monk
     monkeypatch.setattr(ocp.StandardCheckpointHandler, "finalize", disk_full)
     assert main(command(stopped, 202)) == 1
     assert "No space left" in capsys.readouterr().err
-    assert load_model(str(stopped)).step == 200
+    assert load_model(stopped).step == 200
 
 
 def test_a_damaged_checkpoint_is_named(stopped, capsys):
@@ -176,7 +196,7 @@ def test_a_damaged_checkpoint_is_named(stopped, capsys):
 
 
 def test_a_short_runs_average_is_as_good_as_its_raw_weights(trained):
-    saved = load_model(str(trained))
+    saved = load_model(trained)
     settings, mesh = saved.description.settings, data_mesh()
     with Checkpoints(trained, read_only=True) as checkpoints:
         state = checkpoints.restore(100, initial_state(saved.model, settings, mesh))
@@ -204,7 +224,7 @@ def test_an_earlier_run_gives_its_weights_to_the_names_that_it_shares(trained):
     taxonomy = dataclasses.replace(old, classes=("robot", "person"), class_ids=(0, 1), verbs=verbs)
     settings = read_settings("demo", split_overrides(FLAGS)[1])
     start = initialise(Diabolo(settings.model, taxonomy), str(trained))
-    new, earlier = weights_of(start.model), weights_of(load_model(str(trained)).model)
+    new, earlier = weights_of(start.model), weights_of(load_model(trained).model)
     kernel = "class_head/output/kernel"
     np.testing.assert_array_equal(
         new[kernel][..., 1], earlier[kernel][..., old.classes.index("person")]

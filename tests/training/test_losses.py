@@ -44,7 +44,9 @@ def gradients_and_losses(labels, verb_anchors="all", spread=5.0):
 def test_focal_loss_and_its_slope_are_optaxs(gamma, truth):
     logits = jnp.array([-80.0, -9, -2, -0.1, 1e-3, 0.3, 4, 12, 80])
     ours = jax.vmap(jax.value_and_grad(lambda x: focal(x, truth, gamma)))(logits)
-    theirs = jax.value_and_grad(lambda x: optax.sigmoid_focal_loss(x, float(truth), alpha=0.25, gamma=gamma))
+    theirs = jax.value_and_grad(
+        lambda x: optax.sigmoid_focal_loss(x, float(truth), alpha=0.25, gamma=gamma)
+    )
     np.testing.assert_allclose(ours, jax.vmap(theirs)(logits), rtol=1e-4, atol=1e-6)
 
 

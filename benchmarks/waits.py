@@ -1,0 +1,105 @@
+"""Times what users wait for, besides the model's own speed.
+
+python -m benchmarks.waits ROOT [people] [branch] [start] [answers]
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from benchmarks.versus.workloads import pixels
+from data_pipelines.readers.taxonomies import H2O
+from data_pipelines.taxonomy import Taxonomy
+from diabolo_jax.detection.nms import Instances
+from diabolo_jax.devices import data_mesh
+from diabolo_jax.inference.predict import Predictor
+from diabolo_jax.models.diabolo import Diabolo
+from diabolo_jax.process import tune_allocator
+from diabolo_jax.settings import ModelSettings, Settings
+
+DIABOLO = [sys.executable, "-m", "diabolo_jax.main"]
+
+
+def medians(*works: Callable[[], object], turns: int) -> list[float]:
+    """Seconds for each, taken turn about after one turn to warm up."""
+
+    def seconds(work: Callable[[], object]) -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    times = [[seconds(work) for work in works] for _ in range(turns + 1)]
+    return [statistics.median(each) for each in zip(*times[1:], strict=True)]
+
+
+def predictor(model: ModelSettings, size: int, taxonomy: Taxonomy) -> Callable[..., object]:
+    predict = Predictor(Diabolo(model, taxonomy), Settings(), data_mesh())
+    images, extents = pixels(1, size, size), np.full((1, 2), size, np.float32)
+    return lambda given=None: jax.device_get(predict(images, extents, given))
+
+
+def people(_root: str) -> None:
+    """On given boxes, so that the number of people is known."""
+    predict = predictor(ModelSettings("d0"), 512, H2O)
+    corners = np.random.default_rng(0).uniform(0, 400, (1, 100, 2)).astype(np.float32)
+    boxes, slots = np.concatenate([corners, corners + 90], -1), np.arange(100, dtype=np.int32)[None]
+    scenes = [
+        Instances(boxes, slots * (slots >= n), np.float32(0.9) * (slots < 2 * n)) for n in (1, 50)
+    ]
+    one, fifty = medians(*(partial(predict, scene) for scene in scenes), turns=60)
+    print(f"D0 with 1 person {one * 1e3:.1f} ms, with 50 {fifty * 1e3:.1f} ms: {fifty / one:.3f}")
+
+
+def branch(_root: str) -> None:
+    models = (predictor(ModelSettings("d3"), 896, each) for each in (H2O, replace(H2O, verbs=())))
+    whole, detector = medians(*models, turns=25)
+    print(f"D3 {whole * 1e3:.0f} ms, of which the branch and read-out {1 - detector / whole:.1%}")
+
+
+def start(root: str) -> None:
+    """From the command to its first finished step, with the records already prepared."""
+    config = ["--config=vcoco_d0_cpu", f"--config.data.root={root}"]
+    subprocess.run([*DIABOLO, "prepare", *config], check=True, capture_output=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{scratch}/compiled"}
+        for cache in ("cold", "warm"):
+            workdir, began = Path(scratch, cache), time.perf_counter()
+            command = [*DIABOLO, *config, f"--workdir={workdir}"]
+            with subprocess.Popen(
+                command, env=environment, stdout=subprocess.PIPE, text=True
+            ) as run:
+                next(line for line in run.stdout or () if line.startswith("Step 1 "))
+                print(f"First step, {cache} cache: {time.perf_counter() - began:.1f} s")
+                run.kill()
+
+
+def answers(_root: str) -> None:
+    for flags in (["--help"], ["--config=h2o_d3", "--config.train.stepz=1"], ["--config=h2o_d3"]):
+        (seconds,) = medians(partial(subprocess.run, DIABOLO + flags, capture_output=True), turns=3)
+        print(f"diabolo {' '.join(flags)}: {seconds:.2f} s")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (people, branch, start, answers)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("root", help="a data.root with COCO and V-COCO")
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    flags = parser.parse_args()
+    tune_allocator()
+    for name in flags.parts:
+        parts[name](flags.root)
+
+
+if __name__ == "__main__":
+    main()
