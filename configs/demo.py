@@ -17,6 +17,7 @@ def get_config() -> ConfigDict:
     config.data.max_interactions = 16
     config.data.colour_jitter = 0.05
     config.loss.verb_anchors = "all"
+    config.loss.push = 4.0
     config.train.steps = 1500
     config.train.optimiser = "adamw"
     config.train.learning_rate = 8e-3

@@ -19,7 +19,7 @@ def get_config() -> ConfigDict:
     config.loss.verb_anchors = "all"
     config.loss.active = 3.0
     config.loss.passive = 3.0
-    config.train.steps = 3000
+    config.train.steps = 2800
     config.train.optimiser = "adamw"
     config.train.learning_rate = 2e-3
     config.train.backbone_rate_factor = 0.2

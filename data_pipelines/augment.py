@@ -15,7 +15,7 @@ LUMA = np.array([0.299, 0.587, 0.114])
 
 def augment(
     encoded: bytes, scene: Scene, settings: DataSettings, rng: np.random.Generator
-) -> tuple[Image.Image, Scene]:
+) -> tuple[photos.Pixels, Scene]:
     """A photo that fits the square, and its scene, whose boxes are moved but not yet clipped."""
     side = settings.image_size
     factor = rng.uniform(settings.min_scale, settings.max_scale)
@@ -44,11 +44,10 @@ def _flip(photo: Image.Image, scene: Scene) -> tuple[Image.Image, Scene]:
 
 def _scale_and_crop(
     photo: Image.Image, scene: Scene, scaled: photos.Size, side: int, rng: np.random.Generator
-) -> tuple[Image.Image, Scene]:
+) -> tuple[photos.Pixels, Scene]:
     """A random window, no larger than the square, on the photo at its `scaled` size."""
     width, height = min(scaled[0], side), min(scaled[1], side)
     left, top = rng.integers(0, np.subtract(scaled, (width, height)), endpoint=True)
-    window = np.array([left, top, left + width, top + height]) * (photo.size * 2) / (scaled * 2)
-    photo = photo.resize((width, height), Image.Resampling.BILINEAR, box=tuple(window))
+    pixels = photos.resize(photo, scaled)[top : top + height, left : left + width]
     boxes = scene.boxes * (scaled * 2) / ((scene.width, scene.height) * 2) - (left, top) * 2
-    return photo, replace(scene, width=width, height=height, boxes=boxes)
+    return pixels, replace(scene, width=width, height=height, boxes=boxes)

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from data_pipelines.batch import Labels
-from data_pipelines.scene import NONE, SUBJECT, TARGET, VERB, Scene
+from data_pipelines.batch import Batch, Labels
+from data_pipelines.scene import NONE, SUBJECT, TARGET, Scene, without_redundant
 from data_pipelines.settings import DataSettings
 from data_pipelines.taxonomy import Taxonomy
 
@@ -26,6 +26,17 @@ def to_labels(scene: Scene, taxonomy: Taxonomy, settings: DataSettings) -> Label
         known_classes=np.ones(len(taxonomy.classes), bool),
         has_verbs=np.array(bool(taxonomy.verbs)),
     )
+
+
+def blank_batch(taxonomy: Taxonomy, settings: DataSettings) -> Batch:
+    """Has the shapes and types of every training batch, and takes no memory."""
+    flags, none = np.zeros(0, bool), np.zeros((0, 4), int)
+    scene = Scene(0, None, 1, 1, none, none[:, 0], none[:, 0], flags, flags, flags, none)
+    count, side = settings.batch_interactions + settings.batch_coco, settings.image_size
+    labels = (
+        np.broadcast_to(each, (count, *each.shape)) for each in to_labels(scene, taxonomy, settings)
+    )
+    return Batch(np.broadcast_to(np.uint8(0), (count, side, side, 3)), Labels(*labels))
 
 
 class PlainLabeller:
@@ -98,15 +109,8 @@ def _select(scene: Scene, kept: Int[np.ndarray, " kept"]) -> Scene:
     rows[:, SUBJECT] = moved[rows[:, SUBJECT]]
     rows[:, TARGET:] = moved[rows[:, TARGET:]]
     instances = {name: getattr(scene, name)[kept] for name in INSTANCE_FIELDS}
-    return replace(scene, interactions=_distinct(rows[rows[:, SUBJECT] != NONE]), **instances)
-
-
-def _distinct(rows: Int[np.ndarray, "rows 4"]) -> Int[np.ndarray, "fewer 4"]:
-    """Sorts the rows. Repeats go, and so does a row without a target beside one that has one."""
-    unique = set(map(tuple, rows.tolist()))
-    aimed = {(row[SUBJECT], row[VERB]) for row in unique if row[TARGET:] != (NONE, NONE)}
-    distinct = unique - {(subject, verb, NONE, NONE) for subject, verb in aimed}
-    return np.array(sorted(distinct), np.int32).reshape(-1, 4)
+    distinct = without_redundant(map(tuple, rows[rows[:, SUBJECT] != NONE].tolist()))
+    return replace(scene, interactions=np.array(distinct, np.int32).reshape(-1, 4), **instances)
 
 
 def _pad(values: np.ndarray, length: int, fill: int, dtype: type[np.generic]) -> np.ndarray:

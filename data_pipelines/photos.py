@@ -2,6 +2,7 @@
 
 import io
 
+import cv2
 import numpy as np
 from jaxtyping import UInt8
 from PIL import Image
@@ -10,6 +11,8 @@ from data_pipelines.batch import MEAN_COLOUR
 
 Size = tuple[int, int]
 """Width and height."""
+
+Pixels = UInt8[np.ndarray, "height width 3"]
 
 
 def decode(encoded: bytes, at_least: Size | None = None) -> Image.Image:
@@ -39,10 +42,21 @@ def fit(width: int, height: int, side: int) -> Size:
     return max(1, width * side // longest), max(1, height * side // longest)
 
 
-def paste(photo: Image.Image, square: UInt8[np.ndarray, "side side 3"]) -> None:
-    """Fills the square with the photo, top left, and the rest of it with the mean colour."""
+def resize(photo: Image.Image, size: Size) -> Pixels:
+    """Pillow's bilinear filter, which the published weights were scored with.
+
+    It antialiases only in shrinking. OpenCV enlarges to within one level of it, far faster.
+    """
+    if size[0] >= photo.width and size[1] >= photo.height:
+        return cv2.resize(np.asarray(photo), size, interpolation=cv2.INTER_LINEAR)
+    return np.asarray(photo.resize(size, Image.Resampling.BILINEAR))
+
+
+def paste(pixels: Pixels, square: Pixels) -> None:
+    """Fills the square with the pixels, top left, and the rest of it with the mean colour."""
+    height, width, _ = pixels.shape
     # Repeating a whole row is many times quicker than repeating a pixel.
     row = np.full((len(square), 3), MEAN_COLOUR, np.uint8)
-    square[: photo.height, : photo.width] = np.asarray(photo)
-    square[: photo.height, photo.width :] = row[photo.width :]
-    square[photo.height :] = row
+    square[:height, :width] = pixels
+    square[:height, width:] = row[width:]
+    square[height:] = row

@@ -15,7 +15,6 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from jaxtyping import UInt8
-from PIL import Image
 
 from data_pipelines import photos
 from data_pipelines.augment import augment
@@ -53,7 +52,7 @@ def training_batches(
     if "plain" in sizes:
         labellers["plain"] = PlainLabeller(records["plain"].taxonomy, taxonomy, settings)
 
-    def example(position: int, record: Record) -> tuple[Image.Image, Labels]:
+    def example(position: int, record: Record) -> tuple[photos.Pixels, Labels]:
         rng = np.random.default_rng([seed, position])
         photo, scene = augment(record["image"], _scene(record), settings, rng)
         return photo, labellers[slots[position % len(slots)]](scene)
@@ -76,9 +75,9 @@ def training_batches(
 def evaluation_batches(records: Records, image_size: int, batch_size: int) -> Iterator[Photos]:
     """Every photo once, in the order of the records. The last batch is padded."""
 
-    def example(index: int, record: Record) -> tuple[Image.Image, tuple[photos.Size, int]]:
+    def example(index: int, record: Record) -> tuple[photos.Pixels, tuple[photos.Size, int]]:
         extent = photos.fit(int(record["width"]), int(record["height"]), image_size)
-        photo = photos.decode(record["image"]).resize(extent, Image.Resampling.BILINEAR)
+        photo = photos.resize(photos.decode(record["image"]), extent)
         return photo, (extent, index)
 
     numbered = enumerate(_parsed(tf.data.TFRecordDataset(_files(records))))
@@ -159,7 +158,7 @@ def _scene(record: Record) -> Scene:
 
 def _in_background(
     numbered: Iterator[tuple[int, Record]],
-    example: Callable[[int, Record], tuple[Image.Image, T]],
+    example: Callable[[int, Record], tuple[photos.Pixels, T]],
     batch_size: int,
     side: int,
 ) -> Iterator[tuple[Images, list[T]]]:

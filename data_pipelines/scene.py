@@ -1,5 +1,6 @@
 """The one record that every reader produces."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,8 @@ NONE = -1
 
 SUBJECT, VERB, TARGET, INSTRUMENT = range(4)
 """The columns of an interaction. A role in slot `s` is in column `TARGET + s`."""
+
+Row = tuple[int, int, int, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,3 +39,12 @@ class Scene:
     """The subjects whose verbs are known. Of other people, nothing is known."""
     interactions: Int[np.ndarray, "interactions 4"]
     """(subject, verb, target, instrument): a row for each target of each verb that is done."""
+
+
+def without_redundant(rows: Iterable[Row]) -> list[Row]:
+    """Sorted, without repeats or a row that says no more than another but for a NONE."""
+    distinct = set(rows)
+    for subject, verb, target, instrument in list(distinct):
+        for weaker in {(target, NONE), (NONE, instrument), (NONE, NONE)} - {(target, instrument)}:
+            distinct.discard((subject, verb, *weaker))
+    return sorted(distinct)

@@ -26,7 +26,7 @@ from diabolo_jax.models.weights import weights_of, with_weights
 from diabolo_jax.process import tune_allocator
 from diabolo_jax.saved.initial import initialise
 from diabolo_jax.settings import ModelSettings, Settings
-from diabolo_jax.training.step import compile_step, initial_state
+from diabolo_jax.training.step import initial_state, jit_step
 
 Work = Callable[[], object]
 Timed = tuple[Work, Callable[[], jax.stages.Lowered]]
@@ -55,7 +55,7 @@ def predict(row: Row, model: Diabolo, settings: Settings) -> Timed:
 
     def work() -> object:
         if row.batch == 1:
-            photos.paste(photo.resize(extent, Image.Resampling.BILINEAR), squares[0])
+            photos.paste(photos.resize(photo, extent), squares[0])
         return jax.device_get(predictor(squares, extents))
 
     return work, lambda: predictor.lower(squares, extents)
@@ -63,7 +63,7 @@ def predict(row: Row, model: Diabolo, settings: Settings) -> Timed:
 
 def train(row: Row, model: Diabolo, settings: Settings) -> Timed:
     mesh, batch = data_mesh(), training_batch(row, settings)
-    step, state = compile_step(model, settings, mesh), initial_state(model, settings, mesh)
+    step, state = jit_step(model, settings, mesh), initial_state(model, settings, mesh)
 
     def work() -> object:
         nonlocal state

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-WARM_UP_CALLS = 4
+WARM_UP_CALLS = 10
 SECONDS_A_TURN = 0.5
 MARK = "answer: "
 

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from data_pipelines.errors import UserError
-from data_pipelines.scene import NONE, Scene
+from data_pipelines.scene import NONE, Row, Scene, without_redundant
 from data_pipelines.source import Split
 from data_pipelines.taxonomy import Id, Taxonomy
 
@@ -21,8 +21,6 @@ MISSING_PHOTOS = "photos that are missing"
 UNLABELLED_PHOTOS = "listed photos that have no labels"
 OTHER_OBJECTS = "objects outside the classes"
 NOT_SUBJECTS = "verbs of things that cannot be a subject"
-
-_Row = tuple[int, int, int, int]
 
 
 class Instance(msgspec.Struct, gc=False):
@@ -76,7 +74,7 @@ def resolve(drafts: Iterable[Draft], taxonomy: Taxonomy, dropped: Dropped) -> Sp
         for action in draft.actions:
             if action.subject not in subjects:
                 dropped[NOT_SUBJECTS].append(f"{draft.id}: {action.verb}")
-        rows = _without_redundant(_rows(draft.actions, kept, subjects, verbs))
+        rows = without_redundant(_rows(draft.actions, kept, subjects, verbs))
         scenes.append(_scene(draft, kept, subjects, rows, classes))
     return Split(taxonomy, scenes, dict(dropped))
 
@@ -104,7 +102,7 @@ def _check_references(draft: Draft, verbs: Mapping[str, int]) -> None:
 
 def _rows(
     actions: list[Action], kept: list[Instance], subjects: set[str], verbs: Mapping[str, int]
-) -> Iterator[_Row]:
+) -> Iterator[Row]:
     """A target or instrument that was dropped becomes NONE."""
     at: dict[str | None, int] = {instance.id: index for index, instance in enumerate(kept)}
     for subject, verb, target, instrument in actions:
@@ -112,20 +110,11 @@ def _rows(
             yield at[subject], verbs[verb], at.get(target, NONE), at.get(instrument, NONE)
 
 
-def _without_redundant(rows: Iterable[_Row]) -> list[_Row]:
-    """Leave out repeats, and a row that says no more than another but for a NONE."""
-    distinct = set(rows)
-    for subject, verb, target, instrument in list(distinct):
-        for weaker in {(target, NONE), (NONE, instrument), (NONE, NONE)} - {(target, instrument)}:
-            distinct.discard((subject, verb, *weaker))
-    return sorted(distinct)
-
-
 def _scene(
     draft: Draft,
     kept: list[Instance],
     subjects: set[str],
-    rows: list[_Row],
+    rows: list[Row],
     classes: Mapping[str, int],
 ) -> Scene:
     return Scene(

@@ -9,7 +9,6 @@ import numpy as np
 from jax.sharding import Mesh
 from tqdm import tqdm
 
-from data_pipelines import pipeline
 from data_pipelines.errors import UserError
 from data_pipelines.readers.coco import Results, read_results
 from data_pipelines.records import Records
@@ -51,6 +50,8 @@ class Evaluation:
         write_json(path, self.scores.to_json() | self.facts)
 
     def write_report(self, path: Path, workdir: Path) -> None:
+        from data_pipelines import pipeline
+
         records = self.evaluator.records
         write_report(
             path,
@@ -85,6 +86,8 @@ class Evaluator:
 
     def evaluate(self, saved: SavedModel, boxes: str | None = None) -> Evaluation:
         """`boxes` is `true`, a COCO results file, or None for the model's own."""
+        from data_pipelines import pipeline  # It imports TensorFlow, which training puts off.
+
         kind: Boxes = "own" if boxes is None else "true" if boxes.lower() == "true" else "given"
         given: list[Results] | None = None
         if kind == "true":

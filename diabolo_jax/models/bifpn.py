@@ -18,7 +18,16 @@ WIRING = TOP_DOWN + BOTTOM_UP
 
 @jax.jit
 def halve(maps: Maps) -> Maps:
-    return nnx.max_pool(maps, (3, 3), (2, 2), "SAME")
+    """3 x 3 max-pooling with stride 2, an axis at a time: `reduce_window` has a slow gradient."""
+
+    def halve_axis(maps: Maps, axis: int) -> Maps:
+        pairs = maps.reshape(*maps.shape[:axis], -1, 2, *maps.shape[axis + 1 :])
+        even, odd = jnp.unstack(pairs, axis=axis + 1)
+        shift = [(-1, 1, 0) if each == axis else (0, 0, 0) for each in range(maps.ndim)]
+        next_even = jax.lax.pad(even, jnp.array(-jnp.inf, maps.dtype), shift)
+        return jnp.maximum(jnp.maximum(even, odd), next_even)
+
+    return halve_axis(halve_axis(maps, 1), 2)
 
 
 def resample(maps: Maps, height: int) -> Maps:

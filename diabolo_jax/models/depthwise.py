@@ -6,8 +6,9 @@ give a padded copy for each tap, so both gradients are written out as such sums 
 """
 
 import math
+from collections.abc import Iterable
 from functools import partial, reduce
-from operator import add
+from itertools import starmap
 
 import jax
 import jax.numpy as jnp
@@ -101,13 +102,21 @@ def _window(
     return lax.slice(maps, (0, *start, 0), (len(maps), *stop, maps.shape[3]), (1, *step, 1))
 
 
-def _correlate(padded: Maps, kernel: Array, stride: int) -> Maps:
-    size = tuple((padded.shape[1 + axis] - kernel.shape[axis]) // stride + 1 for axis in (0, 1))
-    terms = (
-        _window(padded, (y, x), size, (stride, stride)) * kernel[y, x]
+def _sum_of_products(factors: Iterable[tuple[Array, Array]]) -> Array:
+    """With `lax`, as there are thousands of these terms and `jnp` takes longer to trace them."""
+    return reduce(lax.add, starmap(lax.mul, factors))
+
+
+def _tap(kernel: Kernel, y: int, x: int) -> Float[Array, "1 1 1 channels"]:
+    return lax.slice(kernel, (y, x, 0), (y + 1, x + 1, kernel.shape[2])).reshape(1, 1, 1, -1)
+
+
+def _correlate(padded: Maps, kernel: Kernel, stride: int) -> Maps:
+    size = tuple((length - len(kernel)) // stride + 1 for length in padded.shape[1:3])
+    return _sum_of_products(
+        (_window(padded, (y, x), size, (stride, stride)), _tap(kernel, y, x))
         for y, x in np.ndindex(kernel.shape[:2])
     )
-    return reduce(add, terms)
 
 
 def _input_gradient(bordered: Maps, kernel: Kernel, stride: int) -> Maps:
@@ -120,12 +129,11 @@ def _input_gradient(bordered: Maps, kernel: Kernel, stride: int) -> Maps:
         return [(tap, reach + shift) for tap, (shift, remainder) in offsets if not remainder]
 
     def at_phase(row: int, column: int) -> Maps:
-        terms = (
-            _window(bordered, (top, left), (height, width), (1, 1)) * kernel[y, x]
+        return _sum_of_products(
+            (_window(bordered, (top, left), (height, width), (1, 1)), _tap(kernel, y, x))
             for y, top in taps(row)
             for x, left in taps(column)
         )
-        return reduce(add, terms)
 
     rows = [jnp.stack([at_phase(y, x) for x in range(stride)], 3) for y in range(stride)]
     return jnp.stack(rows, 2).reshape(batch, height * stride, width * stride, channels)
@@ -138,16 +146,16 @@ def _kernel_gradient(bordered: Maps, padded: Maps, size: int, stride: int) -> Ke
     group = math.gcd(width, TERMS_PER_SUM)
     shape = height, width // group
 
-    def partial_sum(maps: Maps, y: int, x: int) -> Maps:
-        terms = (
-            _window(maps, (y, x + index * stride), shape, (stride, stride * group))
-            * _window(bordered, (reach, reach + index), shape, (1, group))
-            for index in range(group)
-        )
-        return reduce(add, terms)
-
     def column(maps: Maps, x: int) -> Float[Array, "size channels"]:
-        return jnp.stack([partial_sum(maps, y, x) for y in range(size)], 3).sum((0, 1, 2))
+        gradients = [_window(bordered, (reach, reach + i), shape, (1, group)) for i in range(group)]
+        partial_sums = [
+            _sum_of_products(
+                (_window(maps, (y, x + i * stride), shape, (stride, stride * group)), gradient)
+                for i, gradient in enumerate(gradients)
+            )
+            for y in range(size)
+        ]
+        return jnp.stack(partial_sums, 3).sum((0, 1, 2))
 
     def column_of_a_copy(x: Array) -> Float[Array, "size channels"]:
         span = padded.shape[2] - size + 1

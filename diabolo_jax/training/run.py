@@ -1,11 +1,17 @@
 """A whole run in its work folder: from the records and starting weights to the final scores."""
 
+import importlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from data_pipelines import pipeline, records
+import jax
+from jax.sharding import Mesh
+
+from data_pipelines import records
+from data_pipelines.examples import blank_batch
 from data_pipelines.settings import Stream
 from diabolo_jax.devices import check_batch, data_mesh
 from diabolo_jax.inference.evaluator import Evaluation, Evaluator
@@ -19,7 +25,7 @@ from diabolo_jax.training import resuming
 from diabolo_jax.training.logs import Logs
 from diabolo_jax.training.loop import Loop
 from diabolo_jax.training.packing import Packing
-from diabolo_jax.training.step import State, compile_step, initial_state
+from diabolo_jax.training.step import State, initial_state, jit_step
 
 Streams = dict[Stream, records.Records]
 
@@ -37,19 +43,29 @@ def train(settings: Settings, workdir: Path) -> None:
         if start:
             state = checkpoints.restore(start, state)
         write_description(workdir, description)
+        step = _compile(model, settings, mesh, state) if start < settings.train.steps else None
+
+        from data_pipelines import pipeline  # Not sooner: see `_compile`.
 
         with closing(Logs(workdir, start)) as logs:
             evaluate = partial(_evaluate, evaluator, description, workdir, logs)
-            if start < settings.train.steps:
-                print(
-                    f"Compiling for {mesh.size} x {mesh.devices.flat[0].device_kind}.", flush=True
-                )
-                step = compile_step(model, settings, mesh)
-                loop = Loop(settings.train, workdir, mesh, step, evaluate, checkpoints, logs)
-                state = loop.run(
-                    state, pipeline.training_batches(streams, data, settings.seed, start)
+            if step:
+                batches = pipeline.training_batches(streams, data, settings.seed, start)
+                state = Loop(settings.train, workdir, mesh, step, evaluate, checkpoints, logs).run(
+                    state, batches
                 )
             evaluate(state)
+
+
+def _compile(model: Diabolo, settings: Settings, mesh: Mesh, state: State) -> jax.stages.Compiled:
+    print(f"Compiling for {mesh.size} x {mesh.devices.flat[0].device_kind}.", flush=True)
+    lowered = jit_step(model, settings, mesh).lower(
+        state, blank_batch(model.taxonomy, settings.data)
+    )
+    with ThreadPoolExecutor(1) as pool:
+        # XLA leaves Python idle while it compiles, and TensorFlow takes seconds to import.
+        pool.submit(importlib.import_module, "data_pipelines.pipeline")
+        return lowered.compile()
 
 
 def _begin(settings: Settings) -> tuple[Diabolo, Description, Streams]:

@@ -53,7 +53,7 @@ def initial_state(model: Diabolo, settings: Settings, mesh: Mesh) -> State:
     return build(Packing.of(model).pack(weights_of(model), np))
 
 
-def compile_step(model: Diabolo, settings: Settings, mesh: Mesh) -> jax.stages.Wrapped:
+def jit_step(model: Diabolo, settings: Settings, mesh: Mesh) -> jax.stages.Wrapped:
     """The step, jitted over the mesh. It consumes the state that it is given."""
     return jax.jit(
         partial(train_step, model, settings, compute_dtype(settings.train.precision, mesh)),

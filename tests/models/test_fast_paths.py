@@ -4,8 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax import nnx
 
 from diabolo_jax.models import depthwise, stem
+from diabolo_jax.models.bifpn import halve
 from diabolo_jax.models.expansion import expand_by_batch
 from diabolo_jax.models.normalisation import normalise_by_batch
 from diabolo_jax.models.pointwise import gated_pointwise, pointwise
@@ -52,6 +54,11 @@ def test_depthwise_on_few_positions(size, stride, side):
         (2, side, 4, 3),
         (size, size, 3),
     )
+
+
+@pytest.mark.parametrize("shape", [(2, 2, 2, 3), (2, 6, 8, 3)])
+def test_max_pooling(shape):
+    assert_same(halve, lambda maps: nnx.max_pool(maps, (3, 3), (2, 2), "SAME"), shape, offset=-5)
 
 
 def test_stem():

@@ -1,4 +1,5 @@
 import dataclasses
+import re
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +16,7 @@ from diabolo_jax.models.weights import weights_of
 from diabolo_jax.settings import ModelSettings, Settings, TrainSettings
 from diabolo_jax.training.optimiser import learning_rate, optimiser
 from diabolo_jax.training.packing import Packing
-from diabolo_jax.training.step import compile_step, initial_state, train_step
+from diabolo_jax.training.step import initial_state, jit_step, train_step
 from tests.data_pipelines.made_up import BALL, HOLD, PERSON, TAXONOMY
 from tests.labels import make_labels, stack
 
@@ -30,7 +31,7 @@ BATCH = Batch(
 @pytest.fixture(scope="module")
 def frozen():
     settings = dataclasses.replace(SETTINGS, train=TrainSettings(freeze=True, precision="bfloat16"))
-    step = compile_step(MODEL, settings, data_mesh())
+    step = jit_step(MODEL, settings, data_mesh())
     return step, lambda: initial_state(MODEL, settings, data_mesh())
 
 
@@ -89,3 +90,12 @@ def test_only_kernels_decay_and_the_backbone_has_its_own_rate():
 def test_a_batch_that_does_not_divide_is_refused_with_sizes_that_would():
     with pytest.raises(UserError, match=r"12 images .* 8 devices.* 8 or 16"):
         check_batch(12, AbstractMesh((8,), ("data",), (AxisType.Auto,)))
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_accelerators_get_the_plain_convolutions_in_bfloat16(platform):
+    step = jax.jit(lambda *arguments: train_step(MODEL, SETTINGS, jnp.bfloat16, *arguments))
+    traced = step.trace(initial_state(MODEL, SETTINGS, data_mesh()), BATCH)
+    program = traced.lower(lowering_platforms=(platform,)).as_text()
+    assert re.search(r"stablehlo\.convolution.*feature_group_count = 48.*xbf16>", program)
+    assert not re.search(r"stablehlo\.convolution.*xf32>", program)
