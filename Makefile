@@ -42,5 +42,5 @@ $(OURS): pyproject.toml requirements.txt
 
 $(PEER): benchmarks/versus/requirements.txt
 	$(PYTHON) -m venv .venv-peer
-	.venv-peer/bin/pip install --quiet -r $<
+	.venv-peer/bin/python -m pip install --quiet -r $<
 	touch $@
