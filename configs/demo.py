@@ -18,7 +18,7 @@ def get_config() -> ConfigDict:
     config.data.colour_jitter = 0.05
     config.loss.verb_anchors = "all"
     config.loss.push = 4.0
-    config.train.steps = 1500
+    config.train.steps = 1000
     config.train.optimiser = "adamw"
     config.train.learning_rate = 8e-3
     config.train.schedule = "cosine"

@@ -11,7 +11,7 @@ __all__ = ["SEEDS", "TAXONOMY", "draw_scene", "source"]
 SEEDS: dict[Stream, range] = {
     "interactions": range(3000),
     "plain": range(3000, 3500),
-    "evaluation": range(3500, 3700),
+    "evaluation": range(4000, 4200),
 }
 """Each stream has a scene for each of its seeds."""
 

@@ -13,6 +13,7 @@ from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.detection.anchors import ANCHORS_PER_CELL, BestAnchors
 from diabolo_jax.models.heads import Tower
 from diabolo_jax.models.layers import Projection
+from diabolo_jax.models.pointwise import pointwise
 
 BLOCKS = 2
 VERB_PRIOR = 0.05
@@ -69,12 +70,13 @@ class InteractionBranch(nnx.Module):
         shapes: Float[Array, "*places shapes"],
         dtype: jnp.dtype,
     ) -> Readings:
+        flat = features.astype(dtype).reshape(*shapes.shape[:-1], -1)
+
         def project(projection: Projection) -> Array:
-            kernel = projection.kernel.get_value().astype(dtype)
-            flat = features.astype(dtype).swapaxes(-1, -2)
-            outputs = jnp.tensordot(flat, kernel, 2, preferred_element_type=jnp.float32)
-            return outputs + jnp.tensordot(
-                shapes, projection.bias.get_value(), 1, precision="highest"
-            )
+            kernel, bias = projection.kernel.get_value(), projection.bias.get_value()
+            matrix = kernel.swapaxes(0, 1).reshape(flat.shape[-1], bias[0].size)
+            outputs = pointwise(flat, matrix, jnp.float32)
+            biases = jnp.tensordot(shapes, bias, 1, precision="highest")
+            return outputs.reshape(biases.shape) + biases
 
         return Readings(*map(project, self.projections))

@@ -1,8 +1,8 @@
 """One image's interactions, as what the interaction branch should say about each instance."""
 
-import math
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -28,21 +28,30 @@ class Targets(NamedTuple):
 
 def interaction_targets(labels: Labels, taxonomy: Taxonomy) -> Targets:
     count, rows = len(labels.boxes), labels.interactions
-    instances = jnp.arange(count)
-    # NONE equals no instance, so padding and absent targets fall out of these products.
-    subjects = (rows[:, SUBJECT, None] == instances).astype(jnp.float32)
-    verbs = rows[:, VERB, None] == np.arange(len(taxonomy.verbs))
-    columns = np.array([TARGET + role.slot for role in taxonomy.roles], np.int32)
-    filled = jnp.where(verbs[:, taxonomy.role_verbs], rows[:, columns], NONE)
-    pairs = jnp.einsum(
-        "ms,mrt->rst", subjects, (filled[..., None] == instances).astype(jnp.float32)
+    role_of = np.full((len(taxonomy.verbs), 2), NONE)
+    for index, role in enumerate(taxonomy.roles):
+        role_of[role.verb, role.slot] = index
+    roles = jnp.asarray(role_of)[rows[:, VERB]]
+    return Targets(
+        _true_at((count, len(taxonomy.verbs)), rows[:, SUBJECT], rows[:, VERB]),
+        _true_at(
+            (len(taxonomy.roles), count, count), roles, rows[:, SUBJECT, None], rows[:, TARGET:]
+        ),
     )
-    return Targets(subjects.T @ verbs > 0, pairs > 0)
+
+
+def _true_at(shape: tuple[int, ...], *indices: Array) -> Bool[Array, "..."]:
+    """An index of NONE marks nothing, so padding and absent targets fall out."""
+    return jnp.zeros(shape, bool).at[indices].set(True, mode="drop", wrap_negative_indices=False)
 
 
 def groups(pairs: Bool[Array, "instances instances"]) -> Bool[Array, "instances instances"]:
     """Whether two instances lie in one connected component of a role's pairs."""
-    linked = (pairs | pairs.T | jnp.eye(len(pairs), dtype=bool)).astype(jnp.float32)
-    for _ in range(math.ceil(math.log2(len(pairs)))):
-        linked = jnp.minimum(linked @ linked, 1)
-    return linked > 0
+
+    def reach_twice_as_far(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        linked = state[0].astype(jnp.float32)
+        further = linked @ linked > 0
+        return further, (further != state[0]).any()
+
+    linked = pairs | pairs.T | jnp.eye(len(pairs), dtype=bool)
+    return jax.lax.while_loop(lambda state: state[1], reach_twice_as_far, (linked, pairs.any()))[0]
