@@ -18,7 +18,7 @@ from diabolo_jax.config import override
 from diabolo_jax.devices import data_mesh
 from diabolo_jax.inference.evaluator import Evaluator
 from diabolo_jax.main import split_overrides
-from diabolo_jax.process import tune_allocator
+from diabolo_jax.process import tune_process
 from diabolo_jax.saved.model import SavedModel, load_model
 from diabolo_jax.settings import Settings
 
@@ -48,7 +48,7 @@ def measure(saved: SavedModel, settings: Settings, split: records.Records) -> No
 
 
 def main() -> None:
-    tune_allocator()
+    tune_process()
     (workdir,), overrides = split_overrides(sys.argv[1:])
     saved = load_model(Path(workdir))
     settings = override(asdict(saved.description.settings), overrides)
