@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -48,6 +49,13 @@ def _scale_and_crop(
     """A random window, no larger than the square, on the photo at its `scaled` size."""
     width, height = min(scaled[0], side), min(scaled[1], side)
     left, top = rng.integers(0, np.subtract(scaled, (width, height)), endpoint=True)
-    pixels = photos.resize(photo, scaled)[top : top + height, left : left + width]
+    pixels = quick_resize(photo, scaled)[top : top + height, left : left + width]
     boxes = scene.boxes * (scaled * 2) / ((scene.width, scene.height) * 2) - (left, top) * 2
     return pixels, replace(scene, width=width, height=height, boxes=boxes)
+
+
+def quick_resize(photo: Image.Image, size: photos.Size) -> photos.Pixels:
+    """OpenCV enlarges far faster than Pillow, to within one level. It does not antialias."""
+    if size[0] >= photo.width and size[1] >= photo.height:
+        return cv2.resize(np.asarray(photo), size, interpolation=cv2.INTER_LINEAR)
+    return photos.resize(photo, size)

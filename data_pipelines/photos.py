@@ -2,7 +2,6 @@
 
 import io
 
-import cv2
 import numpy as np
 from jaxtyping import UInt8
 from PIL import Image
@@ -43,12 +42,7 @@ def fit(width: int, height: int, side: int) -> Size:
 
 
 def resize(photo: Image.Image, size: Size) -> Pixels:
-    """Pillow's bilinear filter, which the published weights were scored with.
-
-    It antialiases only in shrinking. OpenCV enlarges to within one level of it, far faster.
-    """
-    if size[0] >= photo.width and size[1] >= photo.height:
-        return cv2.resize(np.asarray(photo), size, interpolation=cv2.INTER_LINEAR)
+    """With the filter that the published weights were scored with."""
     return np.asarray(photo.resize(size, Image.Resampling.BILINEAR))
 
 
