@@ -17,6 +17,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from data_pipelines import photos
+from data_pipelines.readers.draft import UNREADABLE_PHOTOS
 from data_pipelines.scene import Scene
 from data_pipelines.tf_setup import tf, tfds
 
@@ -24,7 +25,6 @@ SHARD_PHOTOS = 256
 SHARD_BYTES = 64 << 20
 """TFDS holds a whole shard in memory, so large photos go fewer to a shard."""
 
-UNREADABLE = "photos that cannot be read"
 OTHER_SHAPE = "photos of another shape than their labels give"
 OTHER_SIZE = "photos of another size than their labels give (kept; the boxes scale with them)"
 
@@ -154,9 +154,9 @@ def _check(scene: Scene) -> _Photo:
         width, height = photos.stored_size(encoded)
         photos.decode(encoded, at_least=(1, 1))
     except Image.UnidentifiedImageError:
-        return _Photo(fault=UNREADABLE, detail="empty, or not an image")
+        return _Photo(fault=UNREADABLE_PHOTOS, detail="empty, or not an image")
     except Exception as error:  # Pillow's decoders raise errors of many kinds.
-        return _Photo(fault=UNREADABLE, detail=str(error))
+        return _Photo(fault=UNREADABLE_PHOTOS, detail=str(error))
     digest = hashlib.sha256(encoded).digest()
     if (width, height) == (scene.width, scene.height):
         return _Photo(encoded, digest)

@@ -1,7 +1,7 @@
 """From records to batches.
 
 tf.data reads, shuffles, parses and mixes the records. Threads then decode and augment them with
-Pillow, which does it faster than TensorFlow, and resizes exactly as the published weights expect.
+Pillow and OpenCV, which do it faster than TensorFlow.
 """
 
 import itertools

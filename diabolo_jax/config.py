@@ -18,6 +18,7 @@ from diabolo_jax.settings import Settings, flatten
 PACKAGE = Path(__file__).parent
 BUNDLED = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.parent / "configs"
 
+DEFAULTS = flatten(asdict(Settings()))
 MAY_BE_ZERO = (
     "seed",
     "data.batch_",
@@ -67,7 +68,7 @@ def read_settings(name: str, overrides: Mapping[str, str]) -> Settings:
 
 def override(values: dict[str, Any], overrides: Mapping[str, str]) -> Settings:
     """Apply flags, whose values are still text, to a config's nested values, and check them all."""
-    flat = flatten(asdict(Settings())) | flatten(values)
+    flat = DEFAULTS | flatten(values)
     nested: dict[str, Any] = {}
     for key, value in (flat | dict(overrides)).items():
         section, _, name = key.rpartition(".")
@@ -78,10 +79,9 @@ def override(values: dict[str, Any], overrides: Mapping[str, str]) -> Settings:
 
 
 def _type_of(key: str) -> Any:
-    keys = flatten(asdict(Settings()))
-    if key not in keys:
-        same_name = [known for known in keys if known.endswith(f".{key.rpartition('.')[2]}")]
-        close = same_name or difflib.get_close_matches(key, keys, 1)
+    if key not in DEFAULTS:
+        same_name = [known for known in DEFAULTS if known.endswith(f".{key.rpartition('.')[2]}")]
+        close = same_name or difflib.get_close_matches(key, DEFAULTS, 1)
         hint = f"Did you mean {close[0]}?" if close else "docs/configuration.md lists the keys."
         raise UserError(f"The config has no key {key}. {hint}")
     kind: Any = Settings

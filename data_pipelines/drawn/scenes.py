@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from data_pipelines.drawn import sprites
-from data_pipelines.scene import NONE, Scene
+from data_pipelines.scene import NONE, Row, Scene
 from data_pipelines.taxonomy import Category, Protocol, Taxonomy, Verb
 
 SIZE = 128
@@ -51,7 +51,7 @@ class _Cast:
     rng: random.Random
     names: list[str] = field(default_factory=list)
     looks: list[Image.Image] = field(default_factory=list)
-    rows: list[tuple[int, int, int, int]] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
 
     def add(self, name: str, look: Image.Image) -> int:
         self.names.append(name)

@@ -18,6 +18,7 @@ Dropped = defaultdict[str, list[str]]
 """`Split.dropped`, while it is being filled."""
 
 MISSING_PHOTOS = "photos that are missing"
+UNREADABLE_PHOTOS = "photos that cannot be read"
 UNLABELLED_PHOTOS = "listed photos that have no labels"
 OTHER_OBJECTS = "objects outside the classes"
 NOT_SUBJECTS = "verbs of things that cannot be a subject"

@@ -5,12 +5,10 @@ from pathlib import Path
 import msgspec
 from PIL import Image
 
-from data_pipelines.readers.draft import Action, Draft, Dropped, Instance
+from data_pipelines.readers.draft import UNREADABLE_PHOTOS, Action, Draft, Dropped, Instance
 from data_pipelines.readers.files import read_json
 from data_pipelines.readers.taxonomies import H2O
 from data_pipelines.taxonomy import Id
-
-UNREADABLE_PHOTOS = "photos that cannot be read"
 
 _ROLE_COUNTS = {verb.name: len(verb.roles) for verb in H2O.verbs}
 

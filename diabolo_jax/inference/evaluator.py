@@ -12,7 +12,6 @@ from tqdm import tqdm
 from data_pipelines.errors import UserError
 from data_pipelines.readers.coco import Results, read_results
 from data_pipelines.records import Records
-from data_pipelines.scene import Scene
 from diabolo_jax.devices import on_cpu
 from diabolo_jax.evaluation.files import write_json
 from diabolo_jax.evaluation.predictions import DetectedBoxes, Predictions
@@ -93,7 +92,7 @@ class Evaluator:
         if kind == "true":
             given = [true_boxes(scene) for scene in self.scenes]
         elif boxes is not None:
-            given = self._given_boxes(Path(boxes).expanduser(), self.scenes)
+            given = self._given_boxes(Path(boxes).expanduser())
 
         self.predictor.load(saved.model)
         batches = pipeline.evaluation_batches(
@@ -107,9 +106,9 @@ class Evaluator:
         facts = self._facts(saved) | {"boxes": boxes if kind == "given" else kind}
         return Evaluation(scores, predictions, detections, kind, facts, self)
 
-    def _given_boxes(self, path: Path, scenes: list[Scene]) -> list[Results]:
+    def _given_boxes(self, path: Path) -> list[Results]:
         """Each photo's most confident, as many as the model's own detector would keep."""
-        results = read_results(path, self.records.taxonomy, [scene.id for scene in scenes])
+        results = read_results(path, self.records.taxonomy, [scene.id for scene in self.scenes])
         kept = [np.argsort(-each.scores, kind="stable") for each in results]
         return [
             Results(*(values[order[: self.settings.predict.max_instances]] for values in each))

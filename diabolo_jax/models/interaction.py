@@ -51,7 +51,7 @@ class InteractionBranch(nnx.Module):
     def at_anchors(
         self, cells: Float[Array, "cells channels"], anchors: Int[Array, "instances best"]
     ) -> Readings:
-        """Project the anchors' cells for all their shapes, and keep each anchor's own."""
+        """Each anchor's features go in its own shape's slot, so one product serves all shapes."""
         features = cells[anchors // ANCHORS_PER_CELL]
         shapes = jax.nn.one_hot(anchors % ANCHORS_PER_CELL, ANCHORS_PER_CELL)
         return self._project(shapes[..., None] * features[..., None, :], shapes, cells.dtype)

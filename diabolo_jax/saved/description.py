@@ -34,7 +34,7 @@ class _Version:
 
 def read_description(folder: Path) -> Description:
     path = folder / FILE
-    if not folder.is_dir() or not path.exists():
+    if not path.exists():
         raise UserError(f"{folder} holds no model: it has no {FILE}. Give the --workdir of a run.")
     content = path.read_bytes()
     try:

@@ -1,6 +1,7 @@
 """A whole run in its work folder: from the records and starting weights to the final scores."""
 
 import importlib
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -70,13 +71,14 @@ def _compile(model: Diabolo, settings: Settings, mesh: Mesh, state: State) -> ja
 
 def _begin(settings: Settings) -> tuple[Diabolo, Description, Streams]:
     # The starting weights come before the plain stream, whose records can take minutes.
-    first = records.prepare(settings.data, records.training_streams(settings.data)[0])
+    name, *others = records.training_streams(settings.data)
+    first = records.prepare(settings.data, name)
     print(first.summary)
     model, origin, notes = initialise(
         Diabolo(settings.model, first.taxonomy, settings.seed), settings.init
     )
     print("\n".join([f"Starting weights: {origin}", *notes]))
-    streams, layout = _streams(settings), Packing.of(model).layout
+    streams, layout = {name: first} | _prepare(settings, others), Packing.of(model).layout
     return (
         model,
         Description(settings, model.taxonomy, origin, _fingerprints(streams), layout),
@@ -87,17 +89,14 @@ def _begin(settings: Settings) -> tuple[Diabolo, Description, Streams]:
 def _resume(settings: Settings, workdir: Path, step: int) -> tuple[Diabolo, Description, Streams]:
     earlier = read_description(workdir)
     resuming.check_settings(workdir, earlier, settings, step)
-    streams = _streams(settings)
+    streams = _prepare(settings, records.training_streams(settings.data))
     resuming.check_data(workdir, earlier, _fingerprints(streams))
     print(f"Resuming {workdir} from step {step}.")
     return Diabolo(settings.model, earlier.taxonomy), replace(earlier, settings=settings), streams
 
 
-def _streams(settings: Settings) -> Streams:
-    return {
-        name: records.prepare(settings.data, name)
-        for name in records.training_streams(settings.data)
-    }
+def _prepare(settings: Settings, names: Iterable[Stream]) -> Streams:
+    return {name: records.prepare(settings.data, name) for name in names}
 
 
 def _fingerprints(streams: Streams) -> dict[str, str]:

@@ -211,8 +211,10 @@ def test_bad_photos_are_named_and_skipped(tmp_path, monkeypatch):
     prepared = prepare(made_up.write_dataset(tmp_path, {**bad, "good.jpg": JPEG, **others}))
     assert [scene.id for scene in prepared.scenes()] == ["good.jpg", "half.png"]
     faults = prepared.summary.faults
-    assert all(name in line for name, line in zip(bad, faults[builder.UNREADABLE], strict=True))
-    assert "exceeds limit of 178956970 pixels" in faults[builder.UNREADABLE][3]
+    assert all(
+        name in line for name, line in zip(bad, faults[builder.UNREADABLE_PHOTOS], strict=True)
+    )
+    assert "exceeds limit of 178956970 pixels" in faults[builder.UNREADABLE_PHOTOS][3]
     assert faults[builder.OTHER_SIZE][0].endswith("half.png (20 x 15, not 40 x 30)")
     assert faults[builder.OTHER_SHAPE][0].endswith("turned.png (30 x 40, not 40 x 30)")
     [batch] = pipeline.evaluation_batches(prepared, 80, 2)
