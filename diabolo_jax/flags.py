@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from data_pipelines.errors import UserError
+from data_pipelines.readers.boxes.source import BoxSource
 
 OVERRIDE = "--config."
 OVERRIDE_HELP = "Any key of the config can be set with --config.KEY=VALUE."
@@ -116,7 +117,7 @@ def _predict(parser: Parser) -> None:
         type=local_path,
         help="save a video's frames there, as photos to label",
     )
-    parser.add_file("--boxes", "use another detector's boxes")
+    _add_boxes(parser, "FILE", "use another detector's boxes")
     parser.add_argument(
         "--threshold", metavar="T", type=float, help="from 0 to 1; default: the model's own"
     )
@@ -142,13 +143,16 @@ def _compare(parser: Parser) -> None:
     parser.add_argument("first", metavar="A", help=f"{MODEL_HELP}; or a file of rows")
     parser.add_argument("second", metavar="B", help="the same; differences are B minus A")
     _add_scoring(parser)
-    _add_labels(parser, required=False)
+    _add_labels(parser)
 
 
 def _score(parser: Parser) -> None:
     """Score prediction rows by V-COCO's or H2O's rules."""
-    parser.add_argument("rows", metavar="ROWS", type=local_path, help="a .json or .pkl file")
-    _add_labels(parser, required=True)
+    parser.add_argument(
+        "rows", metavar="ROWS", type=local_path, help="a .json or .pkl file, or predict's lines"
+    )
+    parser.epilog = "In place of the two label files, name a split with --config.data.KEY=VALUE."
+    _add_labels(parser)
     parser.add_file("--json", "save the scores")
 
 
@@ -159,15 +163,35 @@ def _add_config(parser: Parser) -> None:
 
 def _add_scoring(parser: Parser) -> None:
     parser.epilog = "The data and predict keys can be set with --config.KEY=VALUE."
-    parser.add_argument(
-        "--boxes", metavar="true|FILE", help="use the true boxes, or a COCO results file's"
-    )
+    _add_boxes(parser, "true|FILE", "use the true boxes, or another detector's")
     parser.add_file("--json", "save the scores")
 
 
-def _add_labels(parser: Parser, required: bool) -> None:
+def _add_boxes(parser: Parser, value: str, purpose: str) -> None:
+    boxes = parser.add_argument_group("given boxes")
+    boxes.add_argument("--boxes", metavar=value, help=f"{purpose}: COCO results, lines or YOLO's")
+    boxes.add_argument(
+        "--box-classes",
+        metavar="NUMBERING|FILE",
+        help="what their class numbers mean: coco, coco-from-0, coco-from-1, model, or a list",
+    )
+    boxes.add_argument(
+        "--box-photos", metavar="FILE", help="the COCO instances file that their image ids are from"
+    )
+
+
+def box_source(flags: argparse.Namespace) -> BoxSource | None:
+    """The three flags about given boxes, as one value."""
+    if flags.boxes:
+        return BoxSource(flags.boxes, flags.box_classes, flags.box_photos)
+    if flags.box_classes or flags.box_photos:
+        raise UserError("--box-classes and --box-photos describe --boxes. Add that, or drop them.")
+    return None
+
+
+def _add_labels(parser: Parser) -> None:
     for flag, content in (("--instances", "the true boxes"), ("--interactions", "the true verbs")):
-        parser.add_argument(flag, metavar="FILE", type=local_path, required=required, help=content)
+        parser.add_argument(flag, metavar="FILE", type=local_path, help=content)
     parser.add_argument("--scenario", choices=("original", "objectness"), default="original")
 
 

@@ -5,10 +5,11 @@ import sys
 from collections.abc import Sequence
 
 from data_pipelines.errors import UserError
-from diabolo_jax.flags import OVERRIDE, build_parser, split_overrides
+from diabolo_jax.commands.outputs import claimed
+from diabolo_jax.flags import OVERRIDE, box_source, build_parser, split_overrides
 from diabolo_jax.process import tune_process
 
-WITHOUT_CONFIG = ("predict", "export", "score")
+WITHOUT_CONFIG = ("predict", "export")
 OUT_OF_MEMORY = (
     "Raise train.accumulate or set train.remat=True, which keep the batch, or lower "
     "data.image_size. `diabolo train --dry-run` prints the memory that a config needs."
@@ -25,9 +26,12 @@ def dispatch(arguments: Sequence[str]) -> None:
             f"`diabolo {flags.command}` reads no config. Drop {OVERRIDE}{min(overrides)}."
         )
     flags.overrides = overrides
+    if "boxes" in flags:
+        flags.boxes = box_source(flags)
     tune_process()
     # Only the command that runs is imported, so that help and mistakes are answered at once.
-    importlib.import_module(f"diabolo_jax.commands.{flags.command}").run(flags)
+    with claimed(flags):
+        importlib.import_module(f"diabolo_jax.commands.{flags.command}").run(flags)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

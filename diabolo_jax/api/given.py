@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from data_pipelines.errors import UserError
 from data_pipelines.photos import Size
+from data_pipelines.readers.boxes.source import BoxSource
 from data_pipelines.readers.coco import Results, read_results
 from data_pipelines.readers.files import read_json
 from data_pipelines.taxonomy import Id, Taxonomy
@@ -68,6 +69,17 @@ def from_instances(boxes: Boxes, taxonomy: Taxonomy, where: str = "boxes") -> Re
         )
     classes = np.array([taxonomy.classes.index(label) for label in labels], np.int32)
     return _checked(Results(corners, classes, scores), where)
+
+
+def boxes_for_files(
+    source: BoxSource, taxonomy: Taxonomy, files: Sequence[str], say: Callable[[str], object]
+) -> BoxFile:
+    """`say` hears of whatever is left out."""
+    path = Path(source.path).expanduser()
+    boxes = read_boxes(path, taxonomy, files)
+    if bare := sorted(set(files) - {file for file, _ in boxes}):
+        say(f"{path} has no boxes for {len(bare):,} of {len(files):,} inputs, such as {bare[0]}.")
+    return boxes
 
 
 def read_boxes(path: Path, taxonomy: Taxonomy, files: Sequence[str]) -> BoxFile:

@@ -15,10 +15,8 @@ from diabolo_jax.evaluation.comparison import compare
 from diabolo_jax.evaluation.rows import read_rows
 from diabolo_jax.evaluation.scores import Scores, score
 from diabolo_jax.evaluation.table import print_comparison
-from diabolo_jax.files import refuse_overwriting, write_json
-from diabolo_jax.saved.description import FILE
-from diabolo_jax.saved.stored import TENSORS, read_stored
-from diabolo_jax.training.history import METRICS
+from diabolo_jax.files import write_json
+from diabolo_jax.saved.stored import read_stored
 
 
 class Side(NamedTuple):
@@ -31,8 +29,6 @@ def run(flags: Namespace) -> None:
     models = [name for name in dict.fromkeys(names.values()) if _is_model(name)]
     rows = [name for name in dict.fromkeys(names.values()) if name not in models]
     _check_flags(flags, bool(models), bool(rows))
-    if flags.json:
-        refuse_overwriting(flags.json, *_inputs(flags, models, rows))
 
     # Running a model takes long, so all that can be refused comes first.
     labels = [_model_labels(model, flags.overrides) for model in models]
@@ -86,12 +82,6 @@ def _check_flags(flags: Namespace, has_model: bool, has_rows: bool) -> None:
             "Rows need labels. Give --instances and --interactions, or name a split, "
             "as in --config.data.root=DIR --config.data.eval_split=val."
         )
-
-
-def _inputs(flags: Namespace, models: list[str], rows: list[str]) -> list[Path]:
-    files = [f"{model}/{name}" for model in models for name in (FILE, TENSORS, METRICS)]
-    named = flags.instances, flags.interactions, flags.boxes, flags.overrides.get("data.labels")
-    return [Path(path).expanduser() for path in (*files, *rows, *named) if path]
 
 
 def _model_labels(model: str, overrides: Mapping[str, str]) -> Labels:

@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING
 
 from data_pipelines import records
 from data_pipelines.errors import UserError
+from data_pipelines.readers.boxes.source import BoxSource
 from data_pipelines.translation import in_terms_of
 from diabolo_jax.config import check_overrides, override
 from diabolo_jax.evaluation.rows import write_rows
-from diabolo_jax.files import refuse_overwriting
-from diabolo_jax.saved.description import FILE, TENSORS, Description, read_description
+from diabolo_jax.saved.description import Description, read_description
 from diabolo_jax.saved.stored import locate, read_stored
 from diabolo_jax.settings import Settings
-from diabolo_jax.training.history import METRICS
 
 if TYPE_CHECKING:
     from diabolo_jax.inference.evaluator import Evaluation
@@ -27,7 +26,6 @@ MAY_CHANGE = ("data.", "predict.", "train.precision")
 def run(flags: Namespace) -> None:
     _check_keys(flags.overrides)
     folder = locate(flags.model)  # Once, so that the Hub is asked once.
-    _check_outputs(flags, folder)
     evaluation = evaluate(os.fspath(folder), flags.overrides, flags.boxes)
     evaluation.print()
     if flags.json:
@@ -37,7 +35,7 @@ def run(flags: Namespace) -> None:
     evaluation.write_report(flags.report or _report_path(flags.model, folder, evaluation), folder)
 
 
-def evaluate(model: str, overrides: Mapping[str, str], boxes: str | None) -> "Evaluation":
+def evaluate(model: str, overrides: Mapping[str, str], boxes: BoxSource | None) -> "Evaluation":
     """Any MODEL, on the split that its settings name once the overrides are applied."""
     _check_keys(overrides)
     stored = read_stored(model)
@@ -66,18 +64,6 @@ def _check_keys(overrides: Mapping[str, str]) -> None:
             f"{fixed[0]} was settled in training. Evaluation takes the keys under data and "
             "predict, and train.precision."
         )
-
-
-def _check_outputs(flags: Namespace, folder: Path) -> None:
-    outputs = [output for output in (flags.json, flags.rows, flags.report) if output]
-    if len({output.resolve() for output in outputs}) < len(outputs):
-        raise UserError("--json, --rows and --report name one file twice. Give each its own.")
-    data = read_description(folder).settings.data
-    named = flags.boxes, data.labels, data.taxonomy, *flags.overrides.values()
-    inputs = [folder / name for name in (FILE, TENSORS, METRICS)]
-    inputs += [Path(name).expanduser() for name in named if name]
-    for output in outputs:
-        refuse_overwriting(output, *inputs)
 
 
 def _report_path(model: str, folder: Path, evaluation: "Evaluation") -> Path:

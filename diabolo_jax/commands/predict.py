@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from data_pipelines.errors import UserError
 from diabolo_jax.api.detector import Detector
-from diabolo_jax.api.given import BoxFile, read_boxes
+from diabolo_jax.api.given import boxes_for_files
 from diabolo_jax.api.inputs import find_files, is_media, is_video
 from diabolo_jax.files import refuse_overwriting, replacing
 from diabolo_jax.inference.thresholds import Thresholds
@@ -45,7 +45,7 @@ def run(flags: Namespace) -> None:
     results = detector.stream(
         files,
         every=flags.every,
-        boxes=flags.boxes and _read_boxes(flags.boxes, detector, files),
+        boxes=flags.boxes and boxes_for_files(flags.boxes, detector.taxonomy, files, _say),
         threshold=flags.threshold,
         on_fault=faults,
     )
@@ -81,8 +81,8 @@ def _check(flags: Namespace, files: list[str]) -> None:
     """Answers mistakes before the model loads."""
     if flags.threshold is not None:
         Thresholds.all_at(flags.threshold)
-    if flags.boxes and not flags.boxes.is_file():
-        raise UserError(f"--boxes={flags.boxes} is no file. Give COCO results or JSON Lines.")
+    if flags.boxes and not Path(flags.boxes.path).expanduser().exists():
+        raise UserError(f"--boxes={flags.boxes.path} is no file. Give COCO results or JSON Lines.")
     for folder in (flags.draw, flags.frames):
         if folder and folder.exists() and not folder.is_dir():
             raise UserError(f"{folder} is a file, and the pictures need a folder. Name another.")
@@ -98,14 +98,9 @@ def _check_output(flags: Namespace, files: list[str]) -> None:
         raise UserError(f"--output={output} takes JSON. Name a file; pictures go to --draw=DIR.")
     if output.exists():
         of_model = [*model.glob("model.*"), *model.glob("metrics.*"), *model.glob("*/[0-9]*/**/*")]
-        refuse_overwriting(output, *map(Path, files), *filter(None, [flags.boxes]), *of_model)
-
-
-def _read_boxes(path: Path, detector: Detector, files: list[str]) -> BoxFile:
-    boxes = read_boxes(path, detector.taxonomy, files)
-    if bare := sorted(set(files) - {file for file, _ in boxes}):
-        _say(f"{path} has no boxes for {len(bare):,} of {len(files):,} inputs, such as {bare[0]}.")
-    return boxes
+        refuse_overwriting(
+            output, *map(Path, files), *map(Path, filter(None, flags.boxes or ())), *of_model
+        )
 
 
 def _write_labelling_config(output: Path, detector: Detector) -> None:

@@ -6,12 +6,10 @@ from data_pipelines.readers.vcoco import read_labels
 from diabolo_jax.evaluation.rows import read_rows
 from diabolo_jax.evaluation.scores import score
 from diabolo_jax.evaluation.table import print_scores
-from diabolo_jax.files import refuse_overwriting, write_json
+from diabolo_jax.files import write_json
 
 
 def run(flags: Namespace) -> None:
-    if flags.json:
-        refuse_overwriting(flags.json, flags.rows, flags.instances, flags.interactions)
     split = read_labels(flags.instances, flags.interactions, flags.scenario)
     scores = score(read_rows(flags.rows, split.taxonomy), split.scenes, split.taxonomy)
     print_scores(scores)

@@ -10,7 +10,8 @@ from jax.sharding import Mesh
 from tqdm import tqdm
 
 from data_pipelines.errors import UserError
-from data_pipelines.readers.coco import Results, read_results
+from data_pipelines.readers.boxes.source import BoxSource
+from data_pipelines.readers.coco import Results
 from data_pipelines.records import Records
 from diabolo_jax.devices import suitable_batch
 from diabolo_jax.evaluation.predictions import DetectedBoxes, Predictions
@@ -19,9 +20,15 @@ from diabolo_jax.evaluation.report.paper import Boxes
 from diabolo_jax.evaluation.scores import Scores, score
 from diabolo_jax.evaluation.table import print_scores
 from diabolo_jax.files import write_json
-from diabolo_jax.inference.batching import surest
 from diabolo_jax.inference.predictor import Predictor
-from diabolo_jax.inference.split import Findings, assemble, find_in_split, trim, true_boxes
+from diabolo_jax.inference.split import (
+    Findings,
+    assemble,
+    find_in_split,
+    given_boxes,
+    trim,
+    true_boxes,
+)
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.saved.model import SavedModel
 from diabolo_jax.settings import Settings
@@ -79,13 +86,13 @@ class Evaluator:
         self._mesh = mesh
         self._predictor: Predictor | None = None
 
-    def evaluate(self, saved: SavedModel, boxes: str | None = None) -> Evaluation:
+    def evaluate(self, saved: SavedModel, boxes: BoxSource | None = None) -> Evaluation:
         """`boxes` is `true`, a COCO results file, or None for the model's own."""
         given: list[Results] | None = None
         if _kind(boxes) == "true":
             given = [true_boxes(scene) for scene in self.scenes]
         elif boxes is not None:
-            given = self._given_boxes(Path(boxes).expanduser())
+            given = given_boxes(boxes, self.scenes, self.records, self.settings)
         findings = self.find(saved, self.records, range(self.records.count), given)
         return self.score(saved, findings, boxes)
 
@@ -103,13 +110,13 @@ class Evaluator:
         return [trim(each, records.taxonomy) for each in progress]
 
     def score(
-        self, saved: SavedModel, findings: Sequence[Findings], boxes: str | None = None
+        self, saved: SavedModel, findings: Sequence[Findings], boxes: BoxSource | None = None
     ) -> Evaluation:
         """`findings` are those of every photo of the split, in order."""
         kind, (predictions, detections) = _kind(boxes), assemble(findings, self.scenes)
         scored = None if kind == "true" else detections
         scores = score(predictions, self.scenes, self.records.taxonomy, scored)
-        facts = self._facts(saved) | {"boxes": boxes if kind == "given" else kind}
+        facts = self._facts(saved) | {"boxes": boxes.path if boxes and kind == "given" else kind}
         return Evaluation(scores, predictions, detections, kind, facts, self)
 
     def predictor(self, model: Diabolo) -> Predictor:
@@ -119,11 +126,6 @@ class Evaluator:
         else:
             self._predictor = Predictor(model, self.settings, self._mesh)
         return self._predictor
-
-    def _given_boxes(self, path: Path) -> list[Results]:
-        """Each photo's most confident, as many as the model's own detector would keep."""
-        results = read_results(path, self.records.taxonomy, [scene.id for scene in self.scenes])
-        return [surest(each, self.settings.predict.max_instances) for each in results]
 
     def _facts(self, saved: SavedModel) -> dict[str, Any]:
         manifest, trained = self.records.manifest, saved.description.settings.data
@@ -137,5 +139,5 @@ class Evaluator:
         return facts
 
 
-def _kind(boxes: str | None) -> Boxes:
-    return "own" if boxes is None else "true" if boxes.lower() == "true" else "given"
+def _kind(boxes: BoxSource | None) -> Boxes:
+    return "own" if boxes is None else "true" if boxes.path.lower() == "true" else "given"

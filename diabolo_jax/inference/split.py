@@ -1,18 +1,22 @@
 """Runs a model over a split, and gathers what it finds for the evaluator."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from data_pipelines.batch import Photos
-from data_pipelines.readers.coco import Results
+from data_pipelines.readers.boxes.source import BoxSource
+from data_pipelines.readers.coco import Results, read_results
+from data_pipelines.records import Records
 from data_pipelines.scene import NONE, Scene
 from data_pipelines.taxonomy import Id, Taxonomy
 from diabolo_jax.evaluation.predictions import DetectedBoxes, Predictions
-from diabolo_jax.inference.batching import one_behind, padded
+from diabolo_jax.inference.batching import one_behind, padded, surest
 from diabolo_jax.inference.found import Found
+from diabolo_jax.settings import Settings
 
 
 class Findings(NamedTuple):
@@ -33,6 +37,15 @@ class Findings(NamedTuple):
 def true_boxes(scene: Scene) -> Results:
     real = ~scene.crowd & ~scene.ignored
     return Results(scene.boxes[real], scene.classes[real], np.ones(real.sum()))
+
+
+def given_boxes(
+    source: BoxSource, scenes: Sequence[Scene], records: Records, settings: Settings
+) -> list[Results]:
+    """For each of `scenes`, which are some or all of those in the records."""
+    path = Path(source.path).expanduser()
+    results = read_results(path, records.taxonomy, [scene.id for scene in scenes])
+    return [surest(each, settings.predict.max_instances) for each in results]
 
 
 def find_in_split(

@@ -1,0 +1,1 @@
+"""Another detector's boxes."""
