@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import UInt8
 from PIL import ExifTags, Image
 
+from data_pipelines import srgb
 from data_pipelines.batch import MEAN_COLOUR
 from data_pipelines.errors import UserError
 
@@ -64,6 +65,19 @@ def upright(photo: Image.Image) -> Image.Image:
     turned = rgb.transpose(_TURNS[orientation])
     turned.info = {}  # Or else its EXIF would have it turned again.
     return turned
+
+
+def from_array(pixels: object) -> Image.Image:
+    """A copy as 8-bit RGB, of grey or RGB with or without alpha. Floats have no agreed white."""
+    array = np.asarray(pixels)
+    is_integer = array.dtype.kind == "u" and array.itemsize <= 2
+    if not is_integer or array.ndim < 2 or array.shape[2:] not in {(), (1,), (2,), (3,), (4,)}:
+        raise UserError(
+            f"it is {array.dtype} of shape {array.shape}. Give a path, a PIL image, or uint8 RGB "
+            "of shape (height, width, 3)"
+        )
+    check_size((array.shape[1], array.shape[0]))
+    return srgb.convert(srgb.from_samples(np.atleast_3d(array)))
 
 
 def stored_size(encoded: Encoded) -> Size:
@@ -129,24 +143,8 @@ def _turned(size: Size, photo: Image.Image) -> Size:
 
 
 def _as_rgb(photo: Image.Image) -> Image.Image:
-    """Alpha is dropped."""
     photo.load()
-    if photo.mode.startswith(("I", "F")):
-        photo = _as_8_bit_grey(photo)
-    if photo.mode == "P":
-        photo = photo.convert("RGBA")  # Pillow warns if a palette's transparency is dropped.
-    return photo if photo.mode == "RGB" else photo.convert("RGB")
-
-
-def _as_8_bit_grey(photo: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips deep grey instead of scaling it."""
-    values = np.asarray(photo)
-    # Integers and floats of 32 bits have no agreed white, so their brightest value tells.
-    if photo.mode.startswith("I;16") or values.max() > 255:
-        values = values // 256
-    elif photo.mode == "F" and values.max() <= 1:
-        values = np.rint(values * 255)
-    return Image.fromarray(values.clip(0, 255).astype(np.uint8))
+    return srgb.convert(photo)
 
 
 def fit(width: int, height: int, side: int) -> Size:

@@ -83,7 +83,7 @@ def test_each_mode_gives_the_detections_of_its_rgb_form(mode):
         encoded = encode(Image.fromarray(np.asarray(rgb)[..., 0] * np.uint16(257)))
     else:
         photo = PHOTO.convert(mode.split()[0])
-        options = {"transparency": bytes(range(256))} if "alpha" in mode else {}
+        options = {"transparency": b"\xff" * 256} if "alpha" in mode else {}
         rgb = photo.convert("RGB")
         encoded = encode(photo, "TIFF" if mode == "CMYK" else "PNG", **options)
     results = detector()([rgb, encoded, Image.open(io.BytesIO(encoded))], threshold=0.05)

@@ -72,3 +72,24 @@ def test_deep_grey_is_scaled(values, kind):
 def test_too_many_pixels_are_refused_from_the_header(read, side):
     with pytest.raises(UserError, match="limit of 120 megapixels"):
         read(png_that_claims(side, side))
+
+
+@pytest.mark.parametrize("scale", [np.uint8(1), np.uint16(257)])
+@pytest.mark.parametrize("mode", ["L", "LA", "RGB", "RGBA"])
+def test_an_array_is_read_as_its_file_is(mode, scale):
+    photo = PHOTO.convert(mode)
+    if "A" in mode:
+        photo.putalpha(Image.linear_gradient("L").resize(photo.size))
+    array = np.asarray(photo) * scale
+    read = [photos.from_array(each) for each in (array, np.atleast_3d(array))]
+    array[:] = 0
+    assert [difference(each, photos.decode(encode(photo))) for each in read] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "array",
+    [GREY / 255, GREY.astype(int), GREY[0], GREY[:0], np.stack([GREY] * 3), GREY[..., None, None]],
+)
+def test_other_arrays_are_refused(array):
+    with pytest.raises(UserError, match=r"of shape|no pixels"):
+        photos.from_array(array)
