@@ -3,31 +3,22 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
-import numpy as np
 from av.container import InputContainer
 from PIL import Image
 
 from data_pipelines import photos
+from data_pipelines.display import Display
 from data_pipelines.errors import UserError
 
 FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,h264,hevc"
 """FFmpeg also reads playlists, through which a file could name other files, or hosts."""
 USUAL_RATE = 25
 """For a bare stream that states neither times nor a rate."""
-
-_TURNS = {
-    (-1, 0, 0, 1): Image.Transpose.FLIP_LEFT_RIGHT,
-    (1, 0, 0, -1): Image.Transpose.FLIP_TOP_BOTTOM,
-    (-1, 0, 0, -1): Image.Transpose.ROTATE_180,
-    (0, 1, -1, 0): Image.Transpose.ROTATE_270,
-    (0, -1, 1, 0): Image.Transpose.ROTATE_90,
-    (0, 1, 1, 0): Image.Transpose.TRANSPOSE,
-    (0, -1, -1, 0): Image.Transpose.TRANSVERSE,
-}
-"""By the upper left 2 x 2 of the display matrix, which is a phone's rotation tag."""
+LENIENT: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+"""Tags need not be UTF-8, which PyAV allows by itself from version 19."""
 
 
 class Frame(NamedTuple):
@@ -36,27 +27,24 @@ class Frame(NamedTuple):
     time: float
     """Seconds since the first frame."""
     decoded: av.VideoFrame
-    turn: Image.Transpose | None
+    display: Display
 
     def photo(self) -> Image.Image:
         """The upright pixels as 8-bit RGB. A frame that is passed over costs no conversion."""
-        plane = self.decoded.reformat(format="rgb24", threads=1).planes[0]
-        size = plane.width, plane.height
-        photo = Image.frombytes("RGB", size, memoryview(plane), "raw", "RGB", plane.line_size)
-        return photo if self.turn is None else photo.transpose(self.turn)
+        return self.display.show(self.decoded)
 
 
 def frames(path: Path) -> Iterator[Frame]:
     """Every frame that can be decoded. After the last, a UserError tells of any that could not."""
     with _open(path) as (container, stream):
         reading, frame = _Reading(container, stream), None
-        rate = stream.guessed_rate or USUAL_RATE
+        rate = float(stream.guessed_rate or USUAL_RATE)
         for number, decoded in enumerate(reading.decode()):
-            photos.check_size((decoded.width, decoded.height))
             if not number:
-                start, turn = decoded.time or 0, _turn(decoded)
+                start, display = decoded.time or 0, Display(stream, decoded)
+            photos.check_size(display.size(decoded))
             time = number / rate if decoded.pts is None else decoded.time - start
-            yield (frame := Frame(number, round(float(time), 6), decoded, turn))
+            yield (frame := Frame(number, round(float(time), 6), decoded, display))
         if frame is None:
             raise UserError("none of its frames can be decoded")
         if reading.damaged or reading.ended_early():
@@ -74,7 +62,7 @@ def photo_at(path: Path, number: int, time: float) -> Image.Image:
             container.seek(first.pts + round(time / stream.time_base), stream=stream)
             found = next(x for x in container.decode(stream) if x.time - first.time > time - 1e-5)
             if found.time - first.time < time + 1e-5:
-                return Frame(number, time, found, _turn(first)).photo()
+                return Display(stream, first).show(found)
     for frame in frames(path):
         if frame.number == number:
             return frame.photo()
@@ -93,15 +81,17 @@ def _open(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     with photos.naming_faults(path), path.open("rb") as file:
         try:
             limits = {"format_whitelist": FORMATS, "max_pixels": str(photos.MAX_PIXELS)}
-            container = av.open(file, "r", options=limits, metadata_errors="replace")
+            container = av.open(file, "r", options=limits, **LENIENT)
         except (av.FFmpegError, OSError):
             raise UserError("it is not a video, or was cut off before its index") from None
         with container:
             stream = container.streams.best("video")
             if not isinstance(stream, av.VideoStream):
                 raise UserError("it holds no picture")
-            photos.check_size((stream.width or 1, stream.height or 1))
-            stream.thread_type = "AUTO"
+            if (codec := stream.codec_context) is None:
+                raise UserError("its codec is unknown")
+            photos.check_size((codec.width or 1, codec.height or 1))
+            codec.thread_type = "AUTO"
             yield container, stream
 
 
@@ -152,10 +142,3 @@ class _Reading:
             if self.reached:
                 self.longest_gap = max(self.longest_gap, end - self.reached)
             self.reached = max(self.reached, end)
-
-
-def _turn(frame: av.VideoFrame) -> Image.Transpose | None:
-    if (tag := frame.side_data.get("DISPLAYMATRIX")) is None:
-        return None
-    matrix = np.frombuffer(bytes(tag), np.int32)[[0, 1, 3, 4]]
-    return _TURNS.get(tuple(np.rint(matrix / max(abs(matrix).max(), 1)).astype(int)))

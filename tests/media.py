@@ -43,18 +43,27 @@ def png_that_claims(width, height):
     )
 
 
-def write_video(path, pictures, times=None, *, rotation=0, mirrored=False, index_first=True):
-    """`times` are in milliseconds. `rotation` is counterclockwise, as a player will apply it."""
+def write_video(
+    path, pictures, times=None, *, rotation=0, mirrored=False, index_first=True, **codec
+):
+    """`times` are in milliseconds. `rotation` is counterclockwise, as a player will apply it.
+
+    Pictures may be PyAV's frames, and `codec` has attributes of the encoder.
+    """
     tick = Fraction(1, 25 if times is None else 1000)
     options = {"movflags": "faststart"} if index_first and path.suffix in (".mp4", ".mov") else {}
     with av.open(f"file:{path}", "w", options=options) as container:
-        stream = container.add_stream("libx264", 25, {"crf": "8", "preset": "veryfast"})
-        stream.width, stream.height = pictures[0].size
-        stream.pix_fmt, stream.codec_context.time_base = "yuv444p", tick
+        name = codec.pop("name", "libx264")
+        quality = {"crf": "8", "preset": "veryfast"} if name == "libx264" else {}
+        stream = container.add_stream(name, 25, quality)
+        size = {"width": pictures[0].width, "height": pictures[0].height}
+        for key, value in {**size, "pix_fmt": "yuv444p", "time_base": tick, **codec}.items():
+            setattr(stream.codec_context, key, value)
         if rotation or mirrored:
             stream.set_display_rotation(rotation, hflip=mirrored)
         for picture, time in zip(pictures, times or range(len(pictures)), strict=True):
-            frame = av.VideoFrame.from_image(picture)
+            is_frame = isinstance(picture, av.VideoFrame)
+            frame = picture if is_frame else av.VideoFrame.from_image(picture)
             frame.pts, frame.time_base = time, tick
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))

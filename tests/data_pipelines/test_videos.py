@@ -46,7 +46,8 @@ def test_a_whole_video_is_no_fault(tmp_path, suffix):
 @pytest.mark.parametrize("suffix", ["mp4", "mkv"])
 def test_sound_that_outlasts_the_picture_is_no_fault(tmp_path, suffix):
     with av.open(tmp_path / f"a.{suffix}", "w") as container:
-        picture = container.add_stream("libx264", 25, width=48, height=32)
+        picture = container.add_stream("libx264", 25)
+        picture.codec_context.width, picture.codec_context.height = 48, 32
         sound = container.add_stream("aac", 8000, layout="mono")
         silence = av.AudioFrame.from_ndarray(np.zeros((1, 24_000), np.float32), "fltp", "mono")
         silence.sample_rate, silence.pts = 8000, 0
@@ -54,6 +55,21 @@ def test_sound_that_outlasts_the_picture_is_no_fault(tmp_path, suffix):
             container.mux(picture.encode(frame))
         container.mux([*sound.encode(silence), *sound.encode(None)])
     assert len(list(videos.frames(tmp_path / f"a.{suffix}"))) == 5
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])
+def test_tags_need_not_be_utf_8(tmp_path, suffix):
+    path = write_video(tmp_path / f"a.{suffix}", noise(3))
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"Caf\xe9"))
+    assert len(list(videos.frames(path))) == videos.count_frames(path) == 3
+
+
+def test_an_unknown_codec_is_named(tmp_path):
+    path = write_video(tmp_path / "a.mkv", noise(3))
+    path.write_bytes(path.read_bytes().replace(b"V_MPEG4/ISO/AVC", b"V_MPEG4/ISO/XYZ"))
+    with pytest.raises(UserError, match=r"a\.mkv: its codec is unknown"):
+        next(videos.frames(path))
 
 
 @pytest.mark.parametrize("within_a_frame", [False, True])
