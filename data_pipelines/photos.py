@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import UInt8
 from PIL import ExifTags, Image
+from PIL.JpegImagePlugin import JpegImageFile
 
-from data_pipelines import srgb
+from data_pipelines import jpeg, srgb
 from data_pipelines.batch import MEAN_COLOUR
 from data_pipelines.errors import UserError
 
@@ -143,7 +144,13 @@ def _turned(size: Size, photo: Image.Image) -> Size:
 
 
 def _as_rgb(photo: Image.Image) -> Image.Image:
-    photo.load()
+    try:
+        photo.load()
+    except OSError:
+        if not isinstance(photo, JpegImageFile) or not photo.fp:
+            raise
+        photo.fp.seek(0)
+        photo = jpeg.without_end(photo.fp.read(), photo)
     return srgb.convert(photo)
 
 
