@@ -60,3 +60,21 @@ def test_odd_pictures_and_odd_boxes_are_drawn(size):
     rows = [Interaction(0, f"verb\n{n}" * 50, n % 4 or None, 3, 0.5) for n in range(30)]
     result = Result(None, *size, tuple(Instance(box, "thing") for box in boxes), tuple(rows))
     assert draw(Image.new("L", size), result).size == size
+
+
+@pytest.mark.parametrize("count", [3, 60])
+def test_bystanders_hide_nothing_that_takes_part(count):
+    pair = Instance((300, 100, 380, 220), "person"), Instance((60, 300, 120, 360), "drum")
+    rows = (Interaction(0, "beat", 1, score=0.9),)
+    # From within the subject, along the arrow, to within the target.
+    places = np.linspace((320, 150), (70, 330), count)
+    crowd = tuple(Instance((x, y, x + 30, y + 60), "person", 0.5) for x, y in places)
+    photo = Image.new("RGB", (480, 480), (90, 90, 90))
+    alone, crowded = (
+        np.asarray(draw(photo, Result(None, 480, 480, instances, rows), 14), int)
+        for instances in (pair, pair + crowd)
+    )
+    assert (crowded[(alone == PALETTE[0]).all(2)] == PALETTE[0]).all()
+    change = abs(crowded - alone)
+    assert change[100:220, 300:380].max() < 40 and change[300:360, 60:120].max() < 40
+    assert change.max() > 100

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -28,6 +29,10 @@ SMALLEST_TEXT = 11
 TEXT_SHARE = 1 / 40
 """Of the picture's side, where there are few tags."""
 FEW_TAGS = 14
+FEW_BYSTANDERS, SMALL_AREA = 6, 100
+"""Bystanders keep off a box that takes part if they are more, or it has fewer square units."""
+FAINT = 0.25
+"""The opacity of their own boxes there."""
 MOST_VERBS, VERBS_IN_ALL = 4, 36
 """On one tag, and in the picture. Past those, a tag counts its less likely verbs."""
 
@@ -55,12 +60,18 @@ def draw(photo: Image.Image, result: Result, text_size: int | None = None) -> Im
         for link in links
         if link.other is not None
     }
-    placed = _place_tags(Room(photo.size, unit), result, boxes, links, arrows, colours)
+    clear = _kept_clear(boxes[[*colours]], len(boxes) - len(colours), unit)
+    placed = _place_tags(Room(photo.size, unit), result, boxes, links, arrows, colours, clear)
 
-    canvas = np.array(photo.convert("RGB"))
-    for index in sorted(range(len(boxes)), key=colours.__contains__):
-        weight = 1 if index in colours else 0.5
-        strokes.box(canvas, boxes[index], colours.get(index, BYSTANDER), unit * weight)
+    bare = np.asarray(photo.convert("RGB"))
+    canvas = bare.copy()
+    for box in np.delete(boxes, [*colours], 0):
+        strokes.box(canvas, box, BYSTANDER, unit / 2)
+    faded = cv2.addWeighted(canvas, FAINT, bare, 1 - FAINT, 0)
+    for x1, y1, x2, y2 in clear.round().astype(int):
+        canvas[y1:y2, x1:x2] = faded[y1:y2, x1:x2]
+    for index in sorted(colours):
+        strokes.box(canvas, boxes[index], colours[index], unit)
     for link, path in arrows.items():
         strokes.arrow(canvas, path, colours[link.subject], unit, dashed=link.as_instrument)
     for each in placed:
@@ -110,6 +121,11 @@ def _text_size(photo: Image.Image, tag_count: int) -> int:
     return max(SMALLEST_TEXT, round(side * TEXT_SHARE * crowding))
 
 
+def _kept_clear(taking_part: np.ndarray, bystanders: int, unit: int) -> np.ndarray:
+    areas = np.prod(taking_part[:, 2:] - taking_part[:, :2], 1) / unit**2
+    return taking_part if bystanders > FEW_BYSTANDERS else taking_part[areas < SMALL_AREA]
+
+
 class _Placed(NamedTuple):
     tag: Image.Image
     corner: tuple[int, int]
@@ -124,6 +140,7 @@ def _place_tags(
     links: dict[Link, list[Line]],
     arrows: dict[Link, Points],
     colours: dict[int, Colour],
+    clear: np.ndarray,
 ) -> list[_Placed]:
     """Verbs choose first, then the names of what takes part, and last those of bystanders."""
     for index in colours:
@@ -146,7 +163,11 @@ def _place_tags(
         tag = tags.render(None, lines, colours[link.subject], room.unit)
         if spot := room.on_arrow(tag.size, arrows[link]):
             placed.append(_Placed(tag, *spot, colours[link.subject]))
-    for index in sorted(range(len(boxes)), key=lambda index: index not in colours):
+    for index in sorted(colours):
         if Link(index, None) not in links:
+            put_on_box(index)
+    room.reserve(clear, [*arrows.values(), *(each.leader for each in placed)])
+    for index in range(len(boxes)):
+        if index not in colours:
             put_on_box(index)
     return placed

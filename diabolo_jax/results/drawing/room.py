@@ -1,6 +1,7 @@
 """Finds each tag a place near what it names, where it covers no other tag."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import cv2
@@ -41,9 +42,14 @@ class Room:
         for point, reach in ((path[0], 0.4), (path[-1], 0.9)):
             around = np.r_[point - reach * self.unit, point + reach * self.unit]
             self.costs[self._cells(around)] += ARROW_END_COST / CELLS_A_UNIT**2
-        line = np.zeros_like(self.costs)
-        cv2.polylines(line, [(path / self.cell).astype(np.int32)], False, (ARROW_COST,))
-        self.costs += line / CELLS_A_UNIT
+        self.costs += self._under(path, 1) * ARROW_COST / CELLS_A_UNIT
+
+    def reserve(self, boxes: Iterable[Corners], lines: Iterable[Points]) -> None:
+        """No later tag will touch these."""
+        for box in boxes:
+            self.taken[self._cells(box + np.array([-1, -1, 1, 1]) * self.unit / 5)] = 1
+        for line in lines:
+            self.taken |= self._under(line, CELLS_A_UNIT)
 
     def on_arrow(self, size: Size, path: Points) -> Spot | None:
         middle = path[len(path) // 2]
@@ -84,6 +90,10 @@ class Room:
         top, bottom = self._span(ys, ys + size[1], grid.shape[0])
         bands = sums[bottom] - sums[top]
         return bands[:, right] - bands[:, left]
+
+    def _under(self, line: Points, width: int) -> np.ndarray:
+        cells = np.zeros_like(self.taken)
+        return cv2.polylines(cells, [(line / self.cell).astype(np.int32)], False, (1,), width)
 
     def _cells(self, box: Corners) -> tuple[slice, slice]:
         starts, ends = self._span(box[:2], box[2:], max(self.taken.shape))
