@@ -1,19 +1,32 @@
 """Prints the triplets in a photo: `python example.py PHOTO`. Needs jax, flatbuffers and pillow."""
 
+import io
 import json
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import jax
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 
 folder = Path(__file__).parent
 model = json.loads((folder / "model.json").read_bytes())
 program = jax.export.deserialize(bytearray((folder / "model.stablehlo").read_bytes()))
 
-# The photo is fitted into a square, top left, on ImageNet's mean colour.
-photo = ImageOps.exif_transpose(Image.open(sys.argv[1])).convert("RGB")
+# An 8-bit photo as a viewer shows it: upright, in sRGB unless its profile is broken, and on white.
+stored = ImageOps.exif_transpose(Image.open(sys.argv[1]))
+colours = stored if stored.mode in ("L", "CMYK") else stored.convert("RGBA")
+with suppress(ImageCms.PyCMSError):
+    profile, srgb = (
+        io.BytesIO(stored.info.get("icc_profile") or b""),
+        ImageCms.createProfile("sRGB"),
+    )
+    colours = ImageCms.buildTransform(profile, srgb, colours.mode, "RGB").apply(colours)
+photo = Image.new("RGB", stored.size, "white")
+photo.paste(colours.convert("RGB"), mask=stored.convert("RGBA"))
+
+# It is fitted into a square, top left, on ImageNet's mean colour.
 size = model["settings"]["data"]["image_size"]
 width, height = (max(1, side * size // max(photo.size)) for side in photo.size)
 square = np.full((size, size, 3), (124, 116, 104), np.uint8)
