@@ -4,7 +4,7 @@ BIN := .venv/bin
 OURS := .venv/installed
 PEER := .venv-peer/installed
 
-.PHONY: install demo test test-slow lint parity bench requirements
+.PHONY: install demo test test-slow test-install lint parity bench requirements
 
 install: $(OURS)
 
@@ -17,6 +17,10 @@ test: $(OURS)
 # Needs Chromium and shellcheck on the PATH.
 test-slow: $(OURS)
 	$(BIN)/pytest -m slow
+
+# Needs the oldest and the newest Python of pyproject.toml on the PATH.
+test-install: $(OURS)
+	$(BIN)/pytest -m install
 
 lint: $(OURS)
 	$(BIN)/ruff check
