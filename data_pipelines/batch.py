@@ -14,6 +14,8 @@ MEAN_COLOUR = (124, 116, 104)
 class Labels(NamedTuple):
     """One training image's labels, in its own pixels. A batch adds a leading axis."""
 
+    extent: Float[Array, "2"]
+    """The width and height that the photo covers in its square."""
     boxes: Float[Array, "instances 4"]
     classes: Int[Array, " instances"]
     """NONE marks padding."""

@@ -27,6 +27,7 @@ def to_labels(
     scene = within_padding(clean(scene), taxonomy, settings)
     instances = settings.max_instances
     return Labels(
+        extent=np.array([scene.width, scene.height], np.float32),
         boxes=_pad(scene.boxes, instances, 0, np.float32),
         classes=_pad(scene.classes, instances, NONE, np.int32),
         crowd=_pad(scene.crowd, instances, False, np.bool_),
@@ -51,8 +52,8 @@ def rarity(counts: Collection[int]) -> Float[np.ndarray, " verbs"]:
 def blank_batch(taxonomy: Taxonomy, settings: DataSettings) -> Batch:
     """Has the shapes and types of every training batch, and takes no memory."""
     flags, none = np.zeros(0, bool), np.zeros((0, 4), int)
-    scene = Scene(0, None, 1, 1, none, none[:, 0], none[:, 0], flags, flags, flags, none)
     count, side = settings.batch_interactions + settings.batch_coco, settings.image_size
+    scene = Scene(0, None, side, side, none, none[:, 0], none[:, 0], flags, flags, flags, none)
     labels = (
         np.broadcast_to(each, (count, *each.shape)) for each in to_labels(scene, taxonomy, settings)
     )

@@ -1,5 +1,9 @@
 """The data-parallel mesh, and the precision that suits it."""
 
+import os
+from contextlib import AbstractContextManager, nullcontext
+from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -8,18 +12,46 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import DTypeLike
 
+from data_pipelines.errors import UserError
 from diabolo_jax.settings import Precision
 
 Tree = TypeVar("Tree")
 
+DEVICE_FILES = Path("/dev")
+UNUSABLE_GPU = (
+    "JAX cannot use this machine's NVIDIA GPU. The `cuda` extra needs driver 580 or later and a "
+    "card newer than the V100; for older ones, install the `cuda12` extra in a new environment. "
+    "To use the CPU, set JAX_PLATFORMS=cpu."
+)
+
 
 def data_mesh() -> Mesh:
-    return Mesh(jax.devices(), ("data",))
+    return Mesh(_devices(), ("data",))
 
 
 def local_mesh() -> Mesh:
     """This host's devices alone."""
-    return Mesh(jax.local_devices(), ("data",))
+    return Mesh([each for each in _devices() if each in jax.local_devices()], ("data",))
+
+
+def _devices() -> list[jax.Device]:
+    """With a CUDA plugin that does not suit the card, JAX may take the CPU in its place."""
+    try:
+        devices = jax.devices()
+    except RuntimeError as error:
+        if "backend 'cuda'" not in str(error):
+            raise
+        raise UserError(f"{error}\n{UNUSABLE_GPU}") from error
+    if devices[0].platform == "cpu" and _expects_gpu():
+        raise UserError(UNUSABLE_GPU)
+    return devices
+
+
+def _expects_gpu() -> bool:
+    hidden = jax.config.jax_platforms or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if hidden or not any(DEVICE_FILES.glob("nvidia[0-9]*")):
+        return False
+    return any("cuda" in plugin.name for plugin in entry_points(group="jax_plugins"))
 
 
 def replicated(mesh: Mesh) -> NamedSharding:
@@ -65,6 +97,11 @@ def compute_dtype(precision: Precision, mesh: Mesh) -> DTypeLike:
     if precision == "auto":
         return jnp.float32 if on_cpu(mesh) else jnp.bfloat16
     return jnp.dtype(precision)
+
+
+def matmul_precision(dtype: DTypeLike) -> AbstractContextManager:
+    """By default an accelerator multiplies float32 as TF32 or bfloat16."""
+    return jax.default_matmul_precision("highest") if dtype == jnp.float32 else nullcontext()
 
 
 def compiler_options(mesh: Mesh) -> dict[str, Any]:

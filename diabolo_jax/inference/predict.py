@@ -6,6 +6,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Float, UInt8
 
 from diabolo_jax.detection.nms import Instances, detect
+from diabolo_jax.devices import matmul_precision
 from diabolo_jax.inference.found import Found
 from diabolo_jax.inference.triplets import read_triplets
 from diabolo_jax.models.diabolo import Diabolo, Outputs
@@ -37,4 +38,5 @@ def predict(
         triplets = read_triplets(instances, judged, network.taxonomy, settings.max_targets)
         return Found(instances, triplets)
 
-    return jax.vmap(in_image)(network(images, dtype), extents, given)
+    with matmul_precision(dtype):
+        return jax.vmap(in_image)(network(images, dtype), extents, given)

@@ -1,6 +1,5 @@
 """From a pairing's judgement of one image to the best triplets that the taxonomy allows."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -21,17 +20,17 @@ def read_triplets(
 ) -> Triplets:
     people = jnp.asarray(taxonomy.is_subject)[instances.classes]
     agent = jnp.where(people[:, None], judgement.agent, -jnp.inf)
-    targets = jnp.pad(judgement.candidates, ((0, 0), (0, 1)), constant_values=NONE)
+    targets = jnp.append(jnp.arange(len(people)), NONE)
     choices = jnp.where(_allowed(people, targets, taxonomy), judgement.choices, -jnp.inf)
     choices = _keep_exclusive(choices, judgement.agent, taxonomy)
 
-    count = min(max_targets, targets.shape[1]) if taxonomy.protocol.several_targets else 1
+    count = min(max_targets, len(targets)) if taxonomy.protocol.several_targets else 1
     scores, best = (each.swapaxes(0, 1) for each in largest(choices, count))
-    return Triplets(jnp.exp(agent), jax.vmap(jnp.take)(targets, best), jnp.exp(scores))
+    return Triplets(jnp.exp(agent), targets[best], jnp.exp(scores))
 
 
 def _allowed(
-    people: Bool[Array, " subjects"], targets: Int[Array, "subjects choices"], taxonomy: Taxonomy
+    people: Bool[Array, " subjects"], targets: Int[Array, " choices"], taxonomy: Taxonomy
 ) -> Bool[Array, "roles subjects choices"]:
     takes_people = np.array([role.targets != "object" for role in taxonomy.roles], bool)
     takes_objects = np.array([role.targets != "person" for role in taxonomy.roles], bool)

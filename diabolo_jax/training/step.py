@@ -16,7 +16,13 @@ from jaxtyping import Int
 from data_pipelines.batch import Batch
 from data_pipelines.errors import UserError
 from data_pipelines.settings import DataSettings
-from diabolo_jax.devices import by_image, compiler_options, compute_dtype, replicated
+from diabolo_jax.devices import (
+    by_image,
+    compiler_options,
+    compute_dtype,
+    matmul_precision,
+    replicated,
+)
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.models.remat import switch_on_remat
 from diabolo_jax.models.weights import weights_of, with_weights
@@ -138,12 +144,13 @@ def _learn(
             switch_on_remat(network)
         outputs = network(batch.images, dtype, train=True, frozen=settings.train.freeze, key=key)
         anchors = network.anchors(batch.images)
-        losses = batch_losses(network, outputs, anchors, batch.labels, settings.loss, key)
+        losses = batch_losses(network, outputs, anchors, batch.labels, settings, key)
         statistics = packing.pack(weights_of(network, nnx.BatchStat))
         loss = sum(losses.values(), jnp.zeros(()))
         return loss, Forward(loss, losses, statistics)
 
-    return jax.grad(objective, has_aux=True)(state.parameters)
+    with matmul_precision(dtype):
+        return jax.grad(objective, has_aux=True)(state.parameters)
 
 
 def _update(state: State, gradients: Vectors, statistics: Vectors, settings: Settings) -> State:

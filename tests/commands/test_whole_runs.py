@@ -4,7 +4,14 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+
+from data_pipelines.drawn import TAXONOMY, draw_scene
+from diabolo_jax import Detector
+from diabolo_jax.commands.demo import UNSEEN_SEEDS
+from diabolo_jax.results.sheet import as_result
+from tests.labels import plain_iou
 
 pytestmark = pytest.mark.slow
 
@@ -16,9 +23,24 @@ def diabolo(*arguments):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def in_words(result, truth):
+    """Its instances and interactions, with each box named by the true one that it matches."""
+    boxes = [np.array([each.box for each in side.instances]) for side in (result, truth)]
+    overlaps = plain_iou(boxes[0][:, None], boxes[1])
+    names = dict(enumerate(np.where(overlaps.max(1) >= 0.5, overlaps.argmax(1), -1).tolist()))
+    return sorted((names[i], each.label) for i, each in enumerate(result.instances)), {
+        (names[row.subject], row.verb, names.get(row.target), names.get(row.instrument))
+        for row in result.interactions
+    }
+
+
 def test_the_demo_learns_unseen_scenes(tmp_path):
     printed = diabolo("demo", f"--workdir={tmp_path}")
-    assert json.loads((tmp_path / "evaluation.json").read_text())["role1"]["mean"] >= 70
+    assert json.loads((tmp_path / "evaluation.json").read_text())["role1"]["mean"] >= 98
+    detector = Detector.load(tmp_path)
+    for seed in UNSEEN_SEEDS:
+        truth = as_result(draw_scene(seed), TAXONOMY)
+        assert in_words(detector(tmp_path / f"scenes/{seed}.png"), truth) == in_words(truth, truth)
     assert "drawn scenes" in printed
     assert printed.endswith(f"diabolo evaluate {tmp_path} --boxes=true\n")
 

@@ -9,17 +9,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_pipelines.drawn import TAXONOMY
+from data_pipelines.drawn import TAXONOMY, draw_scene
+from data_pipelines.photos import decode
 from data_pipelines.scene import NONE
 from data_pipelines.taxonomy import Protocol
 from diabolo_jax.detection.anchors import Anchors
 from diabolo_jax.detection.nms import Instances
+from diabolo_jax.devices import data_mesh
+from diabolo_jax.inference.predictor import Predictor
 from diabolo_jax.inference.triplets import read_triplets
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.models.pairing.networks import pool
-from diabolo_jax.models.pairing.pairs import CANDIDATES, find_pairs
 from diabolo_jax.models.weights import weights_of, with_weights
+from diabolo_jax.saved.model import load_model
 from diabolo_jax.settings import ModelSettings, PredictSettings
+from tests.saved.kept import FORMATS
 
 SIDE, SLOTS = 128, 8
 ONE_TARGET = dataclasses.replace(TAXONOMY, protocol=Protocol())
@@ -121,14 +125,19 @@ def test_an_empty_photo_gives_nothing_and_a_lone_person_no_target(real):
     assert not scores[..., :NONE].any()
 
 
-def test_in_a_crowd_everyone_has_their_own_object_among_their_candidates():
-    grid = np.array([(x, y) for x in range(10) for y in range(5)]) / 10
-    people = np.concatenate([grid, grid + 0.08], 1)
-    held = people + np.array([0.05, 0.03, 0, -0.02])
-    instances = Instances(np.concatenate([people, held]), np.arange(100) // 50, np.ones(100))
-    pairs = jax.jit(find_pairs)(instances, np.arange(50), instances.classes == 0)
-    assert pairs.candidates.shape == (50, CANDIDATES)
-    np.testing.assert_array_equal(pairs.candidates[:, 0], np.arange(50, 100))
+def test_a_crowd_hides_no_target():
+    saved, scene = load_model(FORMATS / "1-learned/export"), draw_scene(4003)
+    predictor = Predictor(saved.model, saved.description.settings, data_mesh())
+    subject, verb, target, _ = next(row for row in scene.interactions if row[2] != NONE)
+    role = list(TAXONOMY.role_verbs).index(verb)
+    corners = scene.boxes[subject, :2] + np.random.default_rng(0).uniform(0, 20, (60, 2))
+    boxes = np.concatenate([scene.boxes, np.c_[corners, corners + np.array([8, 16])]])
+    for bystander in set(range(len(TAXONOMY.classes))) - {scene.classes[target]}:
+        classes = np.r_[scene.classes, [bystander] * 60]
+        given = Instances(boxes[None], classes[None], np.ones((1, len(boxes))))
+        pixels = np.asarray(decode(scene.image))[None]
+        found = predictor(pixels, np.float32([[SIDE, SIDE]]), given).triplets
+        assert target in found.targets[0, subject, role][found.scores[0, subject, role] > 0.5]
 
 
 def test_pooling_is_the_mean_over_the_pixels_of_the_box():

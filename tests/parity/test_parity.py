@@ -19,7 +19,7 @@ from diabolo_jax.saved import published
 from diabolo_jax.saved.effdet import from_effdet
 from diabolo_jax.saved.initial import initialise
 from diabolo_jax.saved.torch_file import read_torch_file
-from diabolo_jax.settings import LossSettings, ModelSettings, PredictSettings
+from diabolo_jax.settings import ModelSettings, PredictSettings, Settings
 from diabolo_jax.training.losses import batch_losses
 from tests.parity import inputs
 
@@ -43,13 +43,15 @@ def our_results(detector, tensors, size):
     no = np.zeros(classes.shape, bool)
     known = np.ones((2, inputs.CLASS_SLOTS), bool)
     interactions, verb_weights = np.full((2, 1, 4), -1), np.ones((2, 0))
-    labels = Labels(boxes, classes, no, no, interactions, known, verb_weights, no[:, 0])
+    labels = Labels(
+        inputs.extents(size), boxes, classes, no, no, interactions, known, verb_weights, no[:, 0]
+    )
 
     @jax.jit
     def run(weights, images, labels):
         outputs = with_weights(model, weights)(images)
         losses = batch_losses(
-            model, outputs, model.anchors(images), labels, LossSettings(), jax.random.key(0)
+            model, outputs, model.anchors(images), labels, Settings(), jax.random.key(0)
         )
         found = predict(model, PredictSettings(), np.float32, weights, images, inputs.extents(size))
         return outputs, losses, found.instances

@@ -14,9 +14,9 @@ from diabolo_jax.detection.nms import Instances
 from diabolo_jax.inference.triplets import read_triplets
 from diabolo_jax.models.diabolo import Diabolo, Outputs
 from diabolo_jax.models.weights import weights_of, with_weights
-from diabolo_jax.settings import LossSettings, ModelSettings, PredictSettings
+from diabolo_jax.settings import LossSettings, ModelSettings, PredictSettings, Settings
 from diabolo_jax.training.detections import EXACT_SHARE, simulate
-from diabolo_jax.training.losses import batch_losses
+from diabolo_jax.training.losses import batch_losses, learned
 from tests.data_pipelines.made_up import BALL, CUT, HOLD, KNIFE, PERSON, SIT, TAXONOMY
 from tests.labels import make_labels, plain_iou, stack
 
@@ -41,7 +41,7 @@ def compiled(several):
     model = Diabolo(ModelSettings("tiny", "learned", dropout=0.0), taxonomy)
 
     def total(weights, labels, seed, appearance):
-        settings, key = LossSettings(appearance=appearance), jax.random.key(seed)
+        settings, key = Settings(loss=LossSettings(appearance=appearance)), jax.random.key(seed)
         losses = batch_losses(with_weights(model, weights), OUTPUTS, ANCHORS, labels, settings, key)
         return losses["layout"] + losses["appearance"]
 
@@ -122,6 +122,25 @@ def test_each_verb_counts_by_its_weight():
     weights = np.arange(1, len(alone) + 1, dtype=np.float32)
     together, _ = loss_and_gradients(labels._replace(verb_weights=weights))
     assert min(alone) > 0 and together == pytest.approx(weights @ alone, rel=1e-4)
+
+
+def test_its_own_boxes_are_suppressed_and_clipped_as_in_prediction(monkeypatch):
+    def own_boxes(_pairing, _features, _anchors, _labels, instances, _key):
+        jax.debug.callback(lambda boxes: views.append(boxes), instances.boxes, ordered=True)
+        return {}
+
+    views, model = [], compiled(False)[0]
+    monkeypatch.setattr(learned, "view_losses", own_boxes)
+    labels = make_labels(BOXES, CLASSES, ROWS)._replace(extent=np.float32([128, 40]))
+    one_class = OUTPUTS._replace(class_logits=OUTPUTS.class_logits - np.float32([0, 9, 9]))
+    for threshold in (0.05, 1.0):
+        settings = Settings(predict=PredictSettings(nms_iou=threshold))
+        losses = partial(batch_losses, model, one_class, ANCHORS, settings=settings)
+        jax.block_until_ready(jax.jit(losses)(labels=stack(labels), key=jax.random.key(0)))
+    jax.effects_barrier()
+    strict, lax = views[1::2]
+    assert strict[:, 3].max() == lax[:, 3].max() == 40
+    assert (strict != lax).any()
 
 
 def test_simulated_detections_err_in_every_way_and_more_at_low_scores():

@@ -9,7 +9,7 @@ import pytest
 
 from diabolo_jax.detection.anchors import Anchors
 from diabolo_jax.models.diabolo import Diabolo, Outputs
-from diabolo_jax.settings import LossSettings, ModelSettings
+from diabolo_jax.settings import LossSettings, ModelSettings, Settings
 from diabolo_jax.training.losses import batch_losses
 from diabolo_jax.training.losses.embedding import pull_push_losses
 from diabolo_jax.training.losses.terms import focal
@@ -27,7 +27,9 @@ HOLDING = [(0, HOLD, 1, -1), (0, SIT, -1, -1)]
 @cache
 def compiled(settings):
     def total(outputs, labels):
-        losses = batch_losses(MODEL, outputs, ANCHORS, labels, settings, jax.random.key(0))
+        losses = batch_losses(
+            MODEL, outputs, ANCHORS, labels, Settings(loss=settings), jax.random.key(0)
+        )
         return sum(losses.values()), losses
 
     return jax.jit(jax.grad(total, has_aux=True))
@@ -41,7 +43,7 @@ def gradients_and_losses(labels, verb_anchors="all", spread=5.0):
     return gradients, {name: float(loss) for name, loss in losses.items()}
 
 
-@pytest.mark.parametrize("gamma", [1.5, 2.0])
+@pytest.mark.parametrize("gamma", [0.0, 0.3, 1.25, 1.5, 2.0, 2.2])
 @pytest.mark.parametrize("truth", [False, True])
 def test_focal_loss_and_its_slope_are_optaxs(gamma, truth):
     logits = jnp.array([-80.0, -9, -2, -0.1, 1e-3, 0.3, 4, 12, 80])

@@ -103,6 +103,20 @@ def test_in_bfloat16_losses_statistics_boxes_and_scores_are_float32():
     assert {each.dtype.name for each in results} == {"float32", "int32"}
 
 
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_float32_is_multiplied_in_float32_on_accelerators(platform):
+    settings = read_settings("demo", {"train.precision": "float32"})
+    model, extents = blank_model(settings), np.ones((2, 2), np.float32)
+    prediction = jax.jit(lambda *inputs: predict(model, settings.predict, jnp.float32, *inputs))
+    for traced in (
+        trace_step(model, settings, data_mesh()),
+        prediction.trace(weights_of(model), BATCH.images, extents),
+    ):
+        program = traced.lower(lowering_platforms=(platform,)).as_text()
+        products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", program)
+        assert products and all("HIGHEST" in product for product in products)
+
+
 def test_the_papers_schedule_drops_tenfold_at_step_10_000():
     rates = [learning_rate(TrainSettings())(step) for step in (0, 500, 9_999, 10_000)]
     assert rates == pytest.approx([0.016 / 501, 0.016, 0.016, 0.0016])

@@ -105,7 +105,7 @@ class EmbeddingPairing(Pairing):
 
 def geometric_means(readings: Readings, instances: Instances, taxonomy: Taxonomy) -> Judgement:
     """Six factors make a triplet and three a verb without a target; roots put them on a par."""
-    detected, count = jnp.log(instances.scores), len(instances.scores)
+    detected = jnp.log(instances.scores)
     agent = detected[:, None] + jax.nn.log_sigmoid(readings.active)
     acting = agent[:, taxonomy.role_verbs].T
     as_subject = acting + jax.nn.log_sigmoid(readings.presence).T
@@ -113,5 +113,4 @@ def geometric_means(readings: Readings, instances: Instances, taxonomy: Taxonomy
     distances = jnp.sqrt(jax.vmap(squared_distances, -1)(readings.embeddings))
     paired = (as_subject[:, :, None] + as_target[:, None] - distances) / 6
     alone = (acting + jax.nn.log_sigmoid(-readings.presence).T) / 3
-    everyone = jnp.tile(jnp.arange(count), (count, 1))
-    return Judgement(agent, everyone, jnp.concatenate([paired, alone[..., None]], -1))
+    return Judgement(agent, jnp.concatenate([paired, alone[..., None]], -1))

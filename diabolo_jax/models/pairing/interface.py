@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from flax import nnx
 from jax import Array
-from jaxtyping import Float, Int, UInt8
+from jaxtyping import Float, UInt8
 from numpy.random import Generator
 
 from data_pipelines.taxonomy import Taxonomy
@@ -31,10 +31,8 @@ class Judgement(NamedTuple):
     """Log scores, with every instance of one image as a subject."""
 
     agent: Float[Array, "subjects verbs"]
-    candidates: Int[Array, "subjects candidates"]
-    """The instances that were weighed as its targets."""
     choices: Float[Array, "roles subjects choices"]
-    """Of the whole triplet: one for each candidate and, last, one for no target at all."""
+    """Of the whole triplet: one for each instance and, last, one for no target at all."""
 
 
 class Pairing(nnx.Module):

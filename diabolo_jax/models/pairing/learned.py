@@ -17,7 +17,7 @@ from diabolo_jax.models.depthwise import Maps
 from diabolo_jax.models.family import Architecture
 from diabolo_jax.models.pairing.interface import Judgement, Pairing, Seen
 from diabolo_jax.models.pairing.networks import Appearance, Dropout, Layout, Logits
-from diabolo_jax.models.pairing.pairs import Pairs, find_pairs
+from diabolo_jax.models.pairing.pairs import Geometry, Pairs
 from diabolo_jax.settings import ModelSettings, PredictSettings
 
 SHADES, COLOUR_STRIDE = 3, 4
@@ -68,14 +68,13 @@ class LearnedPairing(Pairing):
     ) -> Opinions:
         """With a key, channels drop out at random."""
         instances = instances._replace(boxes=instances.boxes / anchors.corner)
-        pairs = find_pairs(
-            instances, subjects, jnp.asarray(self.taxonomy.is_subject)[instances.classes]
-        )
+        can_act = jnp.asarray(self.taxonomy.is_subject)[instances.classes]
+        pairs = Geometry.of(instances, can_act).pairs(subjects)
         drop = _dropout(self.settings.dropout, key)
         layout, of_pairs = self.layout(instances, pairs, drop)
         of_pairs = jax.lax.stop_gradient(of_pairs)
         correction = self.appearance(features, instances.boxes, pairs, of_pairs, drop)
-        detected = jnp.where(pairs.valid, jnp.log(instances.scores[pairs.candidates]), IMPOSSIBLE)
+        detected = jnp.where(pairs.valid, jnp.log(instances.scores), IMPOSSIBLE)
         answers = layout.answers + jnp.pad(detected, ((0, 0), (0, 2)))[..., None]
         return Opinions(pairs, layout._replace(answers=answers), correction)
 
@@ -105,7 +104,7 @@ class LearnedPairing(Pairing):
             jax.nn.log_sigmoid(logits.answers) if several else jax.nn.log_softmax(logits.answers, 1)
         )
         choices = agent[:, None, self.taxonomy.role_verbs] + given_verb[:, :-1]
-        return Judgement(agent, opinions.pairs.candidates, choices.transpose(2, 0, 1))
+        return Judgement(agent, choices.transpose(2, 0, 1))
 
 
 def colour_bins(images: UInt8[Array, "batch height width 3"]) -> Maps:

@@ -101,7 +101,7 @@ class Layout(nnx.Module):
         what = self.class_vectors()[instances.classes] * instances.scores[:, None]
         each = what + self.instance(pairs.instance_measures)
         subjects = self.subject(each[pairs.subjects])
-        paired = subjects[:, None] + each[pairs.candidates] + self.geometry(pairs.pair_measures)
+        paired = subjects[:, None] + each + self.geometry(pairs.pair_measures)
         paired, subjects = silu(paired), silu(subjects)
         for update in self.rounds:
             paired, subjects = update(paired, subjects, pairs.valid, drop)
@@ -138,7 +138,7 @@ class Appearance(nnx.Module):
         in_scene = [looks[pairs.subjects], jnp.tile(scene, (len(pairs.subjects), 1))]
         subjects = drop(silu(self.subject(drop(jnp.concatenate(in_scene, -1)))))
         subject = self.as_subject(subjects)[:, None]
-        target = self.as_target(drop(looks))[pairs.candidates]
+        target = self.as_target(drop(looks))
         paired = silu(subject + target + subject * target + self.layout(layout))
         return self.output(paired, subjects)
 

@@ -1,4 +1,4 @@
-"""Each subject's candidate targets, and how their boxes lie.
+"""How each subject's box lies to every other instance's.
 
 Every measure is the same in a mirror, and is scaled to vary by about 1.
 """
@@ -13,56 +13,57 @@ from jaxtyping import Bool, Float, Int
 from diabolo_jax.detection.anchors import MATCH_IOU
 from diabolo_jax.detection.boxes import Boxes, PerBox, area, centres, intersection, iou, sizes
 from diabolo_jax.detection.nms import Instances
-from diabolo_jax.detection.selection import largest
 
-CANDIDATES = 24
 INSTANCE_MEASURES, PAIR_MEASURES = 6, 15
 MIN_SIDE = 0.01
 UNREACHABLE = -20.0
 """An affinity below that of any real pair."""
 
 
+class Geometry(NamedTuple):
+    """Of one image's instances. The image's side is 1."""
+
+    boxes: Float[Array, "instances 4"]
+    classes: Int[Array, " instances"]
+    can_act: Bool[Array, " instances"]
+    overlaps: Float[Array, "instances instances"]
+    affinities: Float[Array, "subjects instances"]
+    """Higher for nearer and higher-scoring pairs. UNREACHABLE for padding, and for oneself."""
+    measures: Float[Array, "instances measures"]
+
+    @classmethod
+    def of(cls, instances: Instances, can_act: Bool[Array, " instances"]) -> "Geometry":
+        middles = centres(instances.boxes)
+        halves = jnp.maximum(sizes(instances.boxes), MIN_SIDE) / 2
+        boxes, scores = jnp.concatenate([middles - halves, middles + halves], -1), instances.scores
+        overlaps, sureness = iou(boxes[:, None], boxes), jnp.log(jnp.maximum(scores, 1e-4)) / 2
+        real = (scores > 0)[:, None] & (scores > 0) & ~jnp.eye(len(boxes), dtype=bool)
+        affinities = _nearness(boxes[:, None], boxes) + sureness[:, None] + sureness
+        affinities = jnp.where(real, affinities, UNREACHABLE)
+        measures = _of_instances(boxes, scores, overlaps)
+        return cls(boxes, instances.classes, can_act, overlaps, affinities, measures)
+
+    def pairs(self, subjects: Int[Array, " subjects"]) -> "Pairs":
+        """Each subject with every instance, so that no crowd can hide a target."""
+        affinity = self.affinities[subjects]
+        # Is this the likeliest of the subjects for the instance, and it of its class for them?
+        others = self.can_act & (self.overlaps[subjects] < MATCH_IOU)
+        alike = (self.classes[:, None] == self.classes) & ~jnp.eye(len(self.boxes), dtype=bool)
+        rivals = (
+            jnp.where(others[..., None], self.affinities, UNREACHABLE).max(1),
+            jnp.where(alike, affinity[..., None], UNREACHABLE).max(1),
+        )
+        leads = 1.5 * jnp.tanh(2 * (affinity[..., None] - jnp.stack(rivals, -1)))
+        measures = jnp.concatenate([_of_pairs(self.boxes[subjects, None], self.boxes), leads], -1)
+        return Pairs(subjects, affinity > UNREACHABLE, self.measures, measures)
+
+
 class Pairs(NamedTuple):
     subjects: Int[Array, " subjects"]
-    candidates: Int[Array, "subjects candidates"]
-    valid: Bool[Array, "subjects candidates"]
+    valid: Bool[Array, "subjects instances"]
     """False for padding, and for the subject itself."""
     instance_measures: Float[Array, "instances measures"]
-    pair_measures: Float[Array, "subjects candidates measures"]
-
-
-def find_pairs(
-    instances: Instances, subjects: Int[Array, " subjects"], can_act: Bool[Array, " instances"]
-) -> Pairs:
-    """A subject's candidates are its nearest and surest instances. The image's side is 1."""
-    middles, halves = centres(instances.boxes), jnp.maximum(sizes(instances.boxes), MIN_SIDE) / 2
-    boxes = jnp.concatenate([middles - halves, middles + halves], -1)
-    scores, count = instances.scores, len(boxes)
-    overlaps, sureness = iou(boxes[:, None], boxes), jnp.log(jnp.maximum(scores, 1e-4)) / 2
-    real = (scores > 0)[:, None] & (scores > 0) & ~np.eye(count, dtype=bool)
-    affinities = _nearness(boxes[:, None], boxes) + sureness[:, None] + sureness
-    affinities = jnp.where(real, affinities, UNREACHABLE)
-    affinity, candidates = largest(affinities[subjects], min(CANDIDATES, count))
-
-    # Is this the likeliest of the subjects for the candidate, and it of its class for them?
-    others = can_act & (overlaps[subjects] < MATCH_IOU)
-    classes = instances.classes[candidates]
-    alike = (classes[..., None] == classes[:, None]) & ~np.eye(classes.shape[1], dtype=bool)
-    rivals = jnp.stack(
-        [
-            jnp.where(others[:, None], affinities.T[candidates], UNREACHABLE).max(-1),
-            jnp.where(alike, affinity[:, None], UNREACHABLE).max(-1),
-        ],
-        -1,
-    )
-    leads = 1.5 * jnp.tanh(2 * (affinity[..., None] - rivals))
-    return Pairs(
-        subjects,
-        candidates,
-        affinity > UNREACHABLE,
-        _of_instances(boxes, scores, overlaps),
-        jnp.concatenate([_of_pairs(boxes[subjects, None], boxes[candidates]), leads], -1),
-    )
+    pair_measures: Float[Array, "subjects instances measures"]
 
 
 def _of_instances(

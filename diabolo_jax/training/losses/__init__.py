@@ -9,7 +9,7 @@ from diabolo_jax.detection.anchors import Anchors
 from diabolo_jax.detection.matching import match
 from diabolo_jax.models.diabolo import Diabolo, Outputs
 from diabolo_jax.models.pairing import EmbeddingPairing, LearnedPairing
-from diabolo_jax.settings import LossSettings
+from diabolo_jax.settings import Settings
 from diabolo_jax.training.losses.detection import box_loss, class_loss
 from diabolo_jax.training.losses.embedding import embedding_losses
 from diabolo_jax.training.losses.learned import learned_losses
@@ -21,7 +21,7 @@ def batch_losses(
     outputs: Outputs,
     anchors: Anchors,
     labels: Labels,
-    settings: LossSettings,
+    settings: Settings,
     key: Array,
 ) -> dict[str, Scalar]:
     """Every loss by name, weighted, so that their sum is the objective."""
@@ -35,9 +35,9 @@ def batch_losses(
         match model.interaction:
             case EmbeddingPairing() as pairing:
                 readings = pairing.at_anchors(outputs.interaction_features, matches.best.indices)
-                shares |= embedding_losses(readings, labels, matches, model.taxonomy, settings)
+                shares |= embedding_losses(readings, labels, matches, model.taxonomy, settings.loss)
             case LearnedPairing() as pairing:
-                shares |= learned_losses(pairing, outputs, anchors, labels, key)
+                shares |= learned_losses(pairing, outputs, anchors, labels, settings.predict, key)
         return shares
 
     # Without a single positive to divide by, the negatives alone would swamp the step.
@@ -45,8 +45,8 @@ def batch_losses(
 
     def weight(name: str) -> Scalar | float:
         if name in ("class", "box"):
-            return settings.detection
-        return getattr(settings, name) * any_interaction
+            return settings.loss.detection
+        return getattr(settings.loss, name) * any_interaction
 
     keys = jax.random.split(key, len(labels.boxes))
     return {

@@ -1,5 +1,6 @@
 """The learned pairing's losses: which verbs each subject does, and which answer fills each role."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -38,13 +39,18 @@ class Truth(NamedTuple):
 
 
 def learned_losses(
-    pairing: LearnedPairing, outputs: Outputs, anchors: Anchors, labels: Labels, key: Array
+    pairing: LearnedPairing,
+    outputs: Outputs,
+    anchors: Anchors,
+    labels: Labels,
+    predict: PredictSettings,
+    key: Array,
 ) -> dict[str, Share]:
     """Of two views of one image."""
     count = len(labels.boxes)
-    settings = PredictSettings(candidates=CANDIDATES_PER_DETECTION * count, max_instances=count)
+    settings = replace(predict, candidates=CANDIDATES_PER_DETECTION * count, max_instances=count)
     dense = jax.lax.stop_gradient((outputs.class_logits, outputs.box_offsets))
-    own = detect(*dense, anchors, jnp.asarray(anchors.corner[:2]), settings)
+    own = detect(*dense, anchors, labels.extent, settings)
     keys = jax.random.split(key, 3)
     simulated = simulate(labels, pairing.taxonomy, anchors.width, keys[0])
     views = jax.tree.map(lambda *each: jnp.stack(each), simulated, own)
@@ -106,7 +112,7 @@ def _truth(
     stands_for: Bool[Array, "detected true"],
 ) -> Truth:
     true_targets = targets.pairs[:, people]
-    shown = stands_for[pairs.candidates] & pairs.valid[..., None]
+    shown = stands_for & pairs.valid[..., None]
     right = jnp.einsum("rst,sct->scr", true_targets * 1.0, shown * 1.0) > 0
     filled = true_targets.any(-1).T[:, None]
     missed = filled & ~right.any(1, keepdims=True)

@@ -37,6 +37,8 @@ def _focal_jvp(gamma: float, primals: tuple[Array, Array], tangents: tuple) -> t
     """The slope shares no step with the loss, so each is one pass over the millions of logits."""
     logits, truth = primals
     error = (1 + jnp.tanh(jnp.where(truth, -logits, logits) / 2)) / 2
-    weight = jnp.where(truth, -ALPHA, 1 - ALPHA) * jnp.sqrt(error) ** round(2 * gamma)
+    # Where it is exact, a whole power of the root is far cheaper than a general one.
+    focus = jnp.sqrt(error) ** round(2 * gamma) if gamma % 0.5 == 0 else error**gamma
+    weight = jnp.where(truth, -ALPHA, 1 - ALPHA) * focus
     slope = weight * (error - gamma * (1 - error) * jnp.log(jnp.maximum(1 - error, 1e-30)))
     return focal(logits, truth, gamma), slope * tangents[0]
