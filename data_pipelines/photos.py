@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import UInt8
 from PIL import ExifTags, Image
-from PIL.JpegImagePlugin import JpegImageFile
 
-from data_pipelines import jpeg, srgb
+from data_pipelines import loading, srgb
 from data_pipelines.batch import MEAN_COLOUR
 from data_pipelines.errors import UserError
 
@@ -46,7 +45,7 @@ def decode(encoded: Encoded, at_least: Size | None = None) -> Image.Image:
     """
     with _open(encoded) as photo:
         photo.draft(None, at_least)
-        return _as_rgb(photo)
+        return srgb.convert(loading.load(photo))
 
 
 def decode_upright(encoded: Encoded, at_least: Size | None = None) -> Image.Image:
@@ -60,7 +59,7 @@ def decode_upright(encoded: Encoded, at_least: Size | None = None) -> Image.Imag
 def upright(photo: Image.Image) -> Image.Image:
     """An open photo as 8-bit RGB, turned as its EXIF says. It may be the same object."""
     check_size(photo.size)
-    rgb, orientation = _as_rgb(photo), _orientation(photo)
+    rgb, orientation = srgb.convert(loading.load(photo)), _orientation(photo)
     if orientation not in _TURNS:
         return rgb
     turned = rgb.transpose(_TURNS[orientation])
@@ -141,17 +140,6 @@ def _orientation(photo: Image.Image) -> int:
 
 def _turned(size: Size, photo: Image.Image) -> Size:
     return size if _orientation(photo) < 5 else (size[1], size[0])
-
-
-def _as_rgb(photo: Image.Image) -> Image.Image:
-    try:
-        photo.load()
-    except OSError:
-        if not isinstance(photo, JpegImageFile) or not photo.fp:
-            raise
-        photo.fp.seek(0)
-        photo = jpeg.without_end(photo.fp.read(), photo)
-    return srgb.convert(photo)
 
 
 def fit(width: int, height: int, side: int) -> Size:

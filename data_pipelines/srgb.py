@@ -75,5 +75,5 @@ def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
         return None
     colours = np.mgrid[0:256:17, 0:256:17, 0:256:17].T.reshape(1, -1, 3)
     probe = Image.fromarray(colours.astype(np.uint8)).convert(mode)
-    change = np.subtract(transform.apply(probe), probe.convert("RGB"), dtype=int)
+    change = np.asarray(transform.apply(probe), int) - np.asarray(probe.convert("RGB"))
     return transform if abs(change).max() > ROUNDING else None

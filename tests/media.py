@@ -31,16 +31,21 @@ def scene_photo(size=(128, 128), seed=SEED):
     return photo.resize((max(size),) * 2).crop((0, 0, *size))
 
 
-def png_that_claims(width, height):
+def png(width, height, depth, colour_type, rows, **chunks):
+    """Pillow writes only some of the kinds that it reads."""
+
     def chunk(name, body):
         return (
             struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body))
         )
 
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0))
-    return (
-        b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(b"\0")) + chunk(b"IEND", b"")
-    )
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0))
+    chunks |= {"IDAT": zlib.compress(b"".join(b"\0" + row for row in rows)), "IEND": b""}
+    return b"\x89PNG\r\n\x1a\n" + header + b"".join(chunk(k.encode(), v) for k, v in chunks.items())
+
+
+def png_that_claims(width, height):
+    return png(width, height, 8, 2, [b""])
 
 
 def write_video(

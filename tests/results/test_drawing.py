@@ -78,3 +78,12 @@ def test_bystanders_hide_nothing_that_takes_part(count):
     change = abs(crowded - alone)
     assert change[100:220, 300:380].max() < 40 and change[300:360, 60:120].max() < 40
     assert change.max() > 100
+
+
+def test_a_picture_holds_nothing_that_its_photo_hid(tmp_path):
+    photo = Image.new("RGBA", (480, 20), (200, 30, 30, 0))
+    photo.save(
+        tmp_path / "a.png", icc_profile=b"private", exif=b"Exif\0\0II*\0\x08\0\0\0\0\0\0\0\0\0"
+    )
+    picture = Result(str(tmp_path / "a.png"), *photo.size).draw()
+    assert (picture.getcolors(), picture.info) == ([(480 * 20, (255, 255, 255))], {})
