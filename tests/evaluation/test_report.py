@@ -139,27 +139,48 @@ def test_a_long_run_is_averaged_into_a_short_curve():
     assert chart.path.count("L") < curves.MOST_POINTS
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("width", [1360, 360])
-def test_the_page_in_a_browser(tmp_path, width):
+@pytest.fixture
+def page():
     from playwright.sync_api import sync_playwright
 
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium on the PATH")
-    report(tmp_path, *random_case(0, HOSTILE), HOSTILE, METRICS)
-    address, requests, errors = (tmp_path / "report.html").as_uri(), [], []
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
-        page = browser.new_page(viewport={"width": width, "height": 800})
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: errors.append(message.text))
-        page.goto(address)
-        assert page.locator("script").count() == 0
-        assert page.locator(".verb h3").first.inner_text() == HOSTILE.verbs[0].name
+        yield playwright.chromium.launch(executable_path=chromium, args=quiet).new_page()
+
+
+@pytest.mark.slow
+def test_no_number_wraps_or_is_cut(tmp_path, page):
+    rows = [(id, square(0), {HOLD: 1}, [(HOLD_OBJ, square(1), 1)]) for id in range(6)]
+    assert ">100.0<" in report(tmp_path, [holder(id) for id in range(6)], rows, PLAIN, METRICS)
+    page.goto((tmp_path / "report.html").as_uri())
+    broken = """all => all.filter(each => {
+        const range = document.createRange();
+        range.selectNode(each.firstChild);
+        const overflows = each.clientWidth && each.scrollWidth > each.clientWidth;
+        return range.getClientRects().length > 1 || overflows;
+    }).map(each => each.outerHTML)"""
+    for width in range(320, 1500, 40):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.locator("strong, .key b, td + td").evaluate_all(broken) == [], width
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        predicted, true = (page.locator(".side > svg").nth(n).bounding_box() for n in (0, 1))
-        assert min(predicted["width"], true["width"]) > 280
-        assert (predicted["y"] == true["y"]) == (width > 1000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [1360, 360])
+def test_the_page_in_a_browser(tmp_path, page, width):
+    report(tmp_path, *random_case(0, HOSTILE), HOSTILE, METRICS)
+    address, requests, errors = (tmp_path / "report.html").as_uri(), [], []
+    page.set_viewport_size({"width": width, "height": 800})
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: errors.append(message.text))
+    page.goto(address)
+    assert page.locator("script").count() == 0
+    assert page.locator(".verb h3").first.inner_text() == HOSTILE.verbs[0].name
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    predicted, true = (page.locator(".side > svg").nth(n).bounding_box() for n in (0, 1))
+    assert min(predicted["width"], true["width"]) > 280
+    assert (predicted["y"] == true["y"]) == (width > 1000)
     assert [url for url in requests if not url.startswith("data:")] == [address]
     assert errors == []
