@@ -9,7 +9,7 @@ from data_pipelines.errors import UserError
 from data_pipelines.readers import coco, h2o
 from data_pipelines.readers.draft import UNLABELLED_PHOTOS, Draft, Dropped, resolve
 from data_pipelines.readers.files import read_ids
-from data_pipelines.readers.releases import CocoPart, VcocoSplit, require
+from data_pipelines.readers.releases import CocoPart, H2oRelease, VcocoSplit, coco_release, require
 from data_pipelines.readers.taxonomies import H2O, VCOCO, for_scenario
 from data_pipelines.readers.verb_lists import (
     VerbList,
@@ -17,22 +17,23 @@ from data_pipelines.readers.verb_lists import (
     labelled_people,
     read_verb_lists,
 )
+from data_pipelines.settings import DataSettings
 from data_pipelines.source import Split
 from data_pipelines.taxonomy import Taxonomy
 
 
-def read_split(files: VcocoSplit, parts: Sequence[CocoPart]) -> Split:
+def read_split(files: VcocoSplit, parts: Sequence[CocoPart], photos: bool = True) -> Split:
     """The listed photos of a split. They are sought in each of `parts` until all are found."""
     ids, lists = read_ids(files.ids), read_verb_lists(files.verbs)
     labelled = {photo for photo, _ in labelled_people(lists)}
     dropped: Dropped = defaultdict(list)
     sought, drafts, taxonomies = labelled.intersection(ids), {}, set()
     for part in parts:
-        require(part.absent())
+        require(part.absent() if photos or not part.labels.is_file() else [])
         classes, found = coco.read_instances(part.labels, only=sought)
         taxonomies.add(_with_classes(_with_verbs(VCOCO, lists), classes, part.labels))
-        for draft in coco.with_photos(found.values(), part.photos, dropped):
-            drafts[str(draft.id)] = draft
+        kept = coco.with_photos(found.values(), part.photos, dropped) if photos else found.values()
+        drafts.update({str(draft.id): draft for draft in kept})
         if not (sought := sought - found.keys()):
             break
     if unlabelled := [id for id in ids if id in sought or id not in labelled]:
@@ -58,6 +59,20 @@ def read_labels(instances: Path, interactions: Path, scenario: str = "original")
     if dataset is H2O:
         return h2o.to_split(drafts.values(), taxonomy, defaultdict(list))
     return resolve(drafts.values(), _with_classes(taxonomy, classes, instances), defaultdict(list))
+
+
+def read_release_labels(settings: DataSettings) -> Split | None:
+    """A benchmark's whole evaluation split, if its label files tell all without the photos."""
+    root, split = Path(settings.root).expanduser(), settings.eval_split
+    if settings.dataset == "vcoco":
+        for_scenario("vcoco", settings.scenario)
+        files, release = VcocoSplit(root, split), coco_release(root)
+        require(files.absent())
+        return read_split(files, release[::-1] if split == "test" else release, photos=False)
+    if (settings.dataset, split) == ("h2o", "test"):
+        for verbs in H2oRelease(root).named("interactions_test.json"):
+            return read_labels(verbs.with_name("instances_test.json"), verbs, settings.scenario)
+    return None
 
 
 def _verbs_in_common(taxonomy: Taxonomy, lists: Sequence[VerbList]) -> int:

@@ -68,6 +68,10 @@ class Comparison:
     def to_json(self) -> dict[str, Any]:
         result: dict[str, Any] = {"photos": self.a.photos}
         result |= {name: asdict(differences) for name, differences in self.metrics.items()}
+        for side, scores in (("a", self.a), ("b", self.b)):
+            for name, metric in scores.metrics.items():
+                if ties := metric.tie_range:
+                    result[name].setdefault("tie_range", {})[side] = ties
         if self.boxes:
             result["detection"] = {name: asdict(each) for name, each in self.boxes.items()}
         return result

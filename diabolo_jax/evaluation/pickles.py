@@ -9,9 +9,16 @@ import struct
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, ClassVar
 
 import numpy as np
+
+
+class CacheTemplate(dict):
+    """Stands in for the class of UPT's and PViC's rows, in which an absent key reads as these."""
+
+    AGENT = 0.0
+    ROLE: ClassVar = [0.0, 0.0, 0.1, 0.1, 0.0]
 
 
 class _Dtype:
@@ -62,15 +69,22 @@ _STAND_INS = {
     "numpy.core.multiarray.scalar": lambda dtype, data: dtype.read(data)[0],
     "numpy.core.numeric._frombuffer": _from_buffer,
     "collections.OrderedDict": OrderedDict,
+    "collections.defaultdict": lambda *_: {},
+    # Protocols 0 and 1 build a subclass of dict through this. The types are only ever named.
+    "copy_reg._reconstructor": lambda cls, _, items: cls(items),
+    **{f"builtins.{name}": None for name in ("dict", "list", "float")},
     # Python 3 spells bytes with these two in the protocols that Python 2 can read.
     "_codecs.encode": lambda text, _: text.encode("latin1"),
-    "__builtin__.bytes": lambda: b"",
+    "builtins.bytes": lambda: b"",
 }
 
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
+        if name.rpartition(".")[2] == "CacheTemplate":  # Each fork has it in another module.
+            return CacheTemplate
         key = f"{module}.{name}".replace("numpy._core.", "numpy.core.")
+        key = key.replace("__builtin__.", "builtins.")
         if key not in _STAND_INS:
             raise pickle.UnpicklingError(f"it asks for {module}.{name}, which could run code")
         return _STAND_INS[key]

@@ -23,6 +23,8 @@ class Predictions:
     target_boxes: Float[np.ndarray, "triplets 4"]
     """All NaN says that the role has no target."""
     triplet_scores: Float[np.ndarray, " triplets"]
+    notes: Sequence[str] = ()
+    """What a reader of the scores should know about the file that these came from."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -55,7 +55,15 @@ class Ranking:
     @property
     def ap(self) -> float:
         """The area under the precision envelope, in percent."""
-        return 100 * float(self.envelope().precisions.sum()) / max(self.positives, 1)
+        return self._area(self.envelope().precisions)
+
+    @property
+    def highest_ap(self) -> float:
+        """The AP if the hits of each tie came first. No order of ties gives less than `ap`."""
+        starts = np.searchsorted(-self.scores, -self.scores[self.hits])
+        found = np.arange(1, len(starts) + 1)
+        precisions = found / (starts + found - np.searchsorted(starts, starts))
+        return self._area(np.maximum.accumulate(precisions[::-1])[::-1])
 
     def envelope(self) -> Envelope:
         depths, found = self._taken_at_hits()
@@ -78,6 +86,9 @@ class Ranking:
         area = (gains * envelope).sum(axis=0, dtype=float)
         (positives,) = _weigh_stretches(self.positive_photos, np.array([self.positives]), weights)
         return 100 * area / np.where(positives, positives, np.nan)
+
+    def _area(self, precisions: Float[np.ndarray, " hits"]) -> float:
+        return 100 * float(precisions.sum()) / max(self.positives, 1)
 
     def _taken_at_hits(self) -> tuple[Int[np.ndarray, " hits"], Int[np.ndarray, " hits"]]:
         """How many guesses, and how many hits, a threshold at each hit's score takes."""

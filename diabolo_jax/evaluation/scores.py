@@ -59,6 +59,13 @@ class Metric:
         """The mean with its interval. Nothing is resampled until one is asked for."""
         return Estimate.mean_of([each.estimate for each in self.per_class.values()])
 
+    @property
+    def tie_range(self) -> tuple[float, float] | None:
+        """Bounds on the mean under any order of tied scores, if they differ."""
+        counted = [each for each in self.per_class.values() if each.ap is not None]
+        low, high = self.mean, mean_of_known(each.ranking.highest_ap for each in counted)
+        return (low, high) if low is not None and high is not None and high > low else None
+
     def without(self, verbs: Sequence[str]) -> "Metric":
         return self._where(lambda verb: verb.name not in verbs)
 
@@ -108,10 +115,14 @@ class Scores:
             result["role1"]["by_target"] = {kind: metric.mean_json() for kind, metric in kinds}
         if self.detection:
             result["detection"] = asdict(self.detection)
+        if notes := self.matching.predictions.notes:
+            result["notes"] = list(notes)
         return result
 
     def _metric_json(self, metric: Metric) -> dict[str, Any]:
         result = metric.mean_json()
+        if ties := metric.tie_range:
+            result["tie_range"] = ties
         if verbs := self.taxonomy.protocol.often_left_out:
             result["mean_without"] = {"verbs": list(verbs)} | metric.without(verbs).mean_json()
         if names := self.categories:

@@ -80,7 +80,18 @@ def prediction_notes(scores: Scores) -> list[str]:
         sentences.append(f"No {_subjects(scores)} was predicted in {empty:,} of the photos.")
     if foreign := int((photos == NONE).sum()):
         sentences.append(f"Rows left out for naming another photo: {foreign:,}.")
-    return sentences
+    return [*sentences, *scores.matching.predictions.notes, *tie_notes(scores)]
+
+
+def tie_notes(scores: Scores) -> list[str]:
+    ranges = [metric.tie_range or (0, 0) for metric in scores.metrics.values()]
+    agent, role1, role2 = rises = [high - low for low, high in ranges]
+    if not round(max(rises), 2):
+        return []
+    return [
+        f"Some scores are tied. A script that takes them in row order could give up to {agent:.2f} "
+        f"more mean agent AP, and {role1:.2f} and {role2:.2f} more mean role AP (scenarios 1, 2)."
+    ]
 
 
 def interval_notes(scores: Scores) -> list[str]:

@@ -10,7 +10,7 @@ from data_pipelines.errors import UserError
 from data_pipelines.settings import DataSettings
 from diabolo_jax.commands import compare
 from diabolo_jax.evaluation.rows import write_rows
-from diabolo_jax.flags import build_parser, split_overrides
+from diabolo_jax.main import dispatch
 from tests.evaluation.cases import predictions
 
 ROOT = Path(__file__).parents[2]
@@ -20,10 +20,7 @@ PHOTOS = range(1, 41)
 
 
 def run(line, *more):
-    others, overrides = split_overrides(["compare", *more, *line.split()])
-    flags = build_parser().parse_args(others)
-    flags.overrides = overrides
-    compare.run(flags)
+    dispatch(["compare", *more, *line.split()])
 
 
 def rows(found):

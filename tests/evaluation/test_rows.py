@@ -1,7 +1,10 @@
 import json
 import pickle
 import struct
+import sys
+from collections import defaultdict
 from dataclasses import replace
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -13,7 +16,8 @@ from tests.evaluation.cases import NAN, PLAIN, SEVERAL, predictions, random_case
 
 HOLDING = replace(PLAIN, verbs=PLAIN.verbs[:1])
 HOLDING_SEVERAL = replace(SEVERAL, verbs=PLAIN.verbs[:1])
-ROW = {"image_id": 7, "person_box": [1, 2, 3, 4], "hold_agent": 0.5, "hold_obj": [5, 6, 7, 8, 0.25]}
+PERSON = {"image_id": 7, "person_box": [1, 2, 3, 4]}
+ROW = PERSON | {"hold_agent": 0.5, "hold_obj": [5, 6, 7, 8, 0.25]}
 
 
 @pytest.fixture
@@ -118,6 +122,33 @@ def test_a_score_of_minus_one_counts_where_a_role_has_one_target(read):
     assert np.isnan(read(content).target_boxes).all()
 
 
+@pytest.mark.parametrize("protocol", range(6))
+@pytest.mark.parametrize(("module", "base"), [("utils", defaultdict), ("a_fork", dict)])
+def test_absent_keys_of_a_cache_read_as_its_class_has_them(
+    read, monkeypatch, protocol, module, base
+):
+    template = type("CacheTemplate", (base,), {"__module__": module})
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, module, ModuleType(module))
+        sys.modules[module].CacheTemplate = template
+        content = pickle.dumps([template(**ROW), template(**PERSON)], protocol)
+    cache = read(content)
+    assert cache.agent_scores.tolist() == [[0.5], [0]]
+    assert cache.triplet_scores.tolist() == [0.25, 0]
+    np.testing.assert_allclose(cache.target_boxes, [[5, 6, 7, 8], [0, 0, 0.1, 0.1]])
+
+
+@pytest.mark.parametrize("protocol", [0, 2, 5])
+@pytest.mark.parametrize("kind", [dict, lambda row: defaultdict(list, row)])
+def test_an_absent_key_is_no_prediction(read, kind, protocol):
+    rows = [kind(ROW), kind(PERSON | {"cut_agent": 1, "hit_agent": 1})]
+    sparse = read(pickle.dumps(rows, protocol), taxonomy=PLAIN)
+    np.testing.assert_equal(sparse.agent_scores, [[0.5, NAN, NAN, NAN], [NAN, NAN, 1, NAN]])
+    assert sparse.triplet_scores.tolist() == [0.25]
+    absent, unknown = sparse.notes
+    assert "'cut_instr'" in absent and "hold" not in absent and "'hit_agent'" in unknown
+
+
 def test_a_pickle_cannot_run_code(read, tmp_path):
     class MakesAFile:
         def __reduce__(self):
@@ -143,7 +174,11 @@ def test_json_as_windows_saves_it_with_keys_of_ones_own(read, encoding):
         ({"rows": [ROW]}, "must hold a list of rows"),
         ([ROW, 3, ROW], "row 2: there is no 'image_id'"),
         ([ROW, {"image_id": 7}, ROW], "row 2: there is no 'person_box'"),
-        ([{"image_id": 7, "person_box": [1, 2, 3, 4]}], "row 1: there is no 'hold_agent'"),
+        ([{"image_id": 7, "person_box": [1, 2, 3, 4]}], "no row has a key .*'hold_agent'"),
+        ([{"image_id": 7, "person_box": [1, 2, 3, 4], "verbs": [1]}], "other keys are: 'verbs'"),
+        ([ROW, PERSON | {"Hold_Agent": 1}], "row 2: .* Did you mean 'hold_agent'"),
+        ([PERSON | {"hold_agent": 1, "hold_object": []}], "Did you mean 'hold_obj'"),
+        ([PERSON | {"hold_agent": 1, "hold_instr": []}], "Did you mean 'hold_obj'"),
         ([ROW | {"image_id": [7]}], "'image_id' is .* a number or a string"),
         ([ROW | {"person_box": [1, 2, 3]}], r"'person_box' is \[1, 2, 3\]"),
         ([ROW | {"hold_agent": None}], "'hold_agent' is None.*NaN"),

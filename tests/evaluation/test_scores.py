@@ -1,6 +1,7 @@
 import json
 import random
 from dataclasses import replace
+from itertools import permutations
 
 import pytest
 from hypothesis import given
@@ -74,6 +75,23 @@ def test_tied_scores_give_the_same_result_in_any_order(seed, taxonomy):
 def test_a_tie_is_taken_whole():
     rows = [holds(1, square(1), 0.5), holds(1, square(2), 0.5)]
     assert scored(rows, [holder()])["role1"]["mean"] == 50
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_range_of_ties_holds_all_their_orders(seed):
+    rng, scenes = random.Random(seed), [holder(id) for id in range(3)]
+    guesses = [(rng.randrange(3), square(rng.choice([1, 2])), rng.choice([1, 2])) for _ in range(3)]
+    guesses += [(0, square(1), 2), (1, square(2), 2)]
+
+    def role(nudges):
+        rows = [holds(*each[:2], each[2] + n / 8) for each, n in zip(guesses, nudges, strict=True)]
+        return score(predictions(rows), scenes, PLAIN).role1
+
+    untied = [role(order) for order in permutations(range(5))]
+    means = [each.mean for each in untied]
+    low, high = role([0] * 5).tie_range
+    assert low <= min(means) and high == pytest.approx(max(means))
+    assert not any(each.tie_range for each in untied)
 
 
 def test_ap_is_the_area_under_the_envelope():

@@ -1,0 +1,110 @@
+"""The JSON Lines that `predict` writes, as predictions."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from data_pipelines.coverage import check_same_split
+from data_pipelines.errors import UserError
+from data_pipelines.readers.own.entries import Entry, Interaction
+from data_pipelines.readers.own.json_lines import read_lines
+from data_pipelines.scene import Scene, Upright
+from data_pipelines.taxonomy import Taxonomy
+from diabolo_jax.evaluation.columns import Columns, Row, listed
+from diabolo_jax.evaluation.predictions import Predictions
+
+THRESHOLDED = (
+    "Lines hold only what passed predict's thresholds, which lowers AP, unless they were written "
+    "with --threshold=0."
+)
+
+
+def holds_lines(path: Path) -> bool:
+    """By its content, since `predict` writes lines under any name."""
+    if not path.is_file():
+        return False
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return bool(re.match(r'\s*\{.*"(image|instances)"', file.read(4096), re.DOTALL))
+
+
+def read_predicted_lines(path: Path, scenes: Sequence[Scene], taxonomy: Taxonomy) -> Predictions:
+    columns, find = Columns(path, taxonomy), _SceneFinder(scenes)
+    places: dict[str | int, str] = {}
+    verbs: set[str] = set()
+    others = 0
+    for entry in read_lines(path, path.parent):
+        scene = find(entry.photo)
+        id = scene.id if scene else os.path.normpath(entry.photo)
+        if (first := places.setdefault(id, entry.place)) != entry.place:
+            raise entry.fault(f"{first} is about the same photo, {id}. Keep one of them.")
+        verbs.update(each.verb for each in entry.line.interactions or ())
+        others += not scene
+        for row in _rows(entry, scene, taxonomy) if scene else ():
+            columns.add(columns.blank | row, len(places))
+    check_same_split(f"The lines of {path}", places, [scene.id for scene in scenes])
+
+    known, notes = {verb.name for verb in taxonomy.verbs}, [THRESHOLDED]
+    if verbs and not verbs & known:
+        raise UserError(
+            f"{path} has the verbs {listed(verbs)}, and the labels have {listed(known)}. "
+            "Give the labels of this model, or spell their verbs as it does."
+        )
+    if verbs - known:
+        notes.append(f"Verbs that the labels lack, left out: {listed(verbs - known)}.")
+    if others:
+        notes.append(f"Lines left out for naming another photo: {others:,}.")
+    return replace(columns.predictions(), notes=notes)
+
+
+class _SceneFinder:
+    def __init__(self, scenes: Sequence[Scene]) -> None:
+        self.by_id = {str(scene.id): scene for scene in scenes}
+        files = {s: s.image.path if isinstance(s.image, Upright) else s.image for s in scenes}
+        self.by_path = {_real(file): s for s, file in files.items() if isinstance(file, Path)}
+
+    def __call__(self, photo: Path) -> Scene | None:
+        coco = re.fullmatch(r"(?:COCO_\w+_)?(\d{12})", photo.stem)
+        ids = [str(int(coco[1])), f"HO{int(coco[1]):010}"] if coco else []
+        ids += re.findall(r"^H[HO]\d{10}$", photo.stem)
+        named = (self.by_id[id] for id in ids if id in self.by_id)
+        return self.by_path.get(_real(photo)) or next(named, None)
+
+
+def _real(path: Path) -> str:
+    return unicodedata.normalize("NFC", os.path.realpath(path))
+
+
+def _rows(entry: Entry, scene: Scene, taxonomy: Taxonomy) -> Iterator[Row]:
+    """One for each subject. A verb's score is that of its best interaction."""
+    line, size = entry.line, (scene.width, scene.height)
+    if line.width and (line.width, line.height) != size:
+        raise entry.fault(
+            f"the photo is {line.width} x {line.height}, and its labels are for {scene.width} x "
+            f"{scene.height}, so the boxes are at another scale. Predict on the labelled photo."
+        )
+    boxes = {
+        index: [min(max(corner, 0), side) for corner, side in zip(each.box, size * 2, strict=True)]
+        for index, each in enumerate(line.instances)
+    }
+    done: dict[int, dict[str, list[Interaction]]] = defaultdict(lambda: defaultdict(list))
+    for each in line.interactions or ():
+        each.score = 1 if each.score is None else each.score
+        if not isinstance(each.score, int | float):
+            raise entry.fault(f"{each.verb!r} has the score {each.score!r:.40}. Give a number.")
+        done[each.subject][each.verb].append(each)
+    for subject, instance in enumerate(line.instances):
+        if subject not in done and instance.label not in taxonomy.subjects:
+            continue
+        row: Row = {"image_id": scene.id, "person_box": boxes[subject]}
+        for verb in (verb for verb in taxonomy.verbs if verb.name in done[subject]):
+            rising = sorted(done[subject][verb.name], key=lambda each: each.score)
+            row[f"{verb.name}_agent"] = rising[-1].score
+            for slot, role in enumerate(verb.roles):
+                best = {(each.target, each.instrument)[slot]: each.score for each in rising}
+                aimed = [[*boxes[at], score] for at, score in best.items() if at is not None]
+                row[f"{verb.name}_{role}"] = aimed or [0, 0, 0, 0, best[None]]
+        yield row
