@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from data_pipelines.errors import UserError
+from data_pipelines.locks import system_lock
 from data_pipelines.storage import in_bucket
 from diabolo_jax.cluster.termination import Ending, leave
 from diabolo_jax.files import replacing
@@ -23,18 +22,18 @@ MISSED_RENEWALS = 8
 
 def claim(workdir: Path, end: Callable[[Ending], object] = leave) -> AbstractContextManager:
     """`end` is called, on another thread, if a second run takes the folder all the same."""
+    lease = Lease(workdir / LOCK, end).held()
     if in_bucket(workdir):
-        return Lease(workdir / LOCK, end).held()
+        return lease
     workdir.mkdir(parents=True, exist_ok=True)
     try:
-        # The system lets go of it however the process ends.
-        return FileLock(workdir / LOCK).acquire(blocking=False)
-    except Timeout:
+        return system_lock(str(workdir / LOCK), wait=False) or lease
+    except TimeoutError:
         raise _in_use(workdir) from None
 
 
 class Lease:
-    """A bucket has no locks, so the holder keeps changing a file. No clocks need agree."""
+    """Where there are no locks, the holder keeps changing a file. No clocks need agree."""
 
     def __init__(self, path: Path, end: Callable[[Ending], object]) -> None:
         self._path, self._end = path, end
@@ -73,7 +72,7 @@ class Lease:
 
     def _keep(self) -> None:
         while not self._released.wait(RENEW_SECONDS):
-            with suppress(Exception):  # A bucket that fails now is tried again at the next turn.
+            with suppress(Exception):  # A write that fails is tried again at the next turn.
                 if self._read() and not self._is_ours():
                     self._end(Ending(1, str(_in_use(self._path.parent))))
                     return
