@@ -25,12 +25,13 @@ while [[ $# -gt 0 && $1 != -- ]]; do
     shift
 done
 [[ $# -gt 1 ]] || refuse "Put -- before the flags of diabolo train."
-submit+=("$launch/slurm_job.sh" "$launch/train.py" "--devices=$((nodes * gpus))" --distributed "${@:2}")
+flags=("--devices=$((nodes * gpus))" --distributed "${@:2}")
+submit+=("$launch/slurm_job.sh" "$launch/train.py" "${flags[@]}")
 
 if $print; then
     quote "${submit[@]}"
 else
-    command -v diabolo >/dev/null || refuse "diabolo is not on the PATH. Activate its environment."
+    check_flags "${flags[@]}"
     "${submit[@]}"
 fi
 echo "# To delete the job for good: scancel JOB_ID. Its work folder stays."

@@ -9,8 +9,11 @@ export JAX_PLATFORMS=cuda,cpu PYTHONUNBUFFERED=1
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" python "$@"
 status=$?
 
+# A mistake, or a program that cannot be started, would only happen again.
+case $status in 0 | 1 | 2 | 126 | 127) exit "$status" ;; esac
+
 # The warning before the time limit reaches only the tasks. scancel ends this script as well.
-if ((status == SAVED_AND_STOPPED || (status > 1 && ${SLURM_RESTART_COUNT:-0} < MAX_RESTARTS))); then
+if ((status == SAVED_AND_STOPPED || ${SLURM_RESTART_COUNT:-0} < MAX_RESTARTS)); then
     scontrol requeue "$SLURM_JOB_ID"
 fi
 exit "$status"

@@ -2,7 +2,7 @@
 # Keeps a run going on a Google Cloud machine. tpu.sh and gpu.sh name that machine's commands, in
 # the arrays create, describe, scp, ssh and delete.
 
-launch=$(dirname "${BASH_SOURCE[0]}")
+launch=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 # shellcheck source=launch/words.sh
 source "$launch/words.sh"
 
@@ -36,7 +36,13 @@ read_arguments() {
 
 # The arguments are host.sh's.
 supervise() {
-    if $print; then folder=.; else folder=$(mktemp -d); fi
+    if $print; then
+        folder=.
+    else
+        # The machine starts in its copy of the checkout, and counts its own GPUs.
+        (cd "$launch/.." && check_flags "--devices=${2/all/1}" "${@:3}")
+        folder=$(mktemp -d)
+    fi
     local archive=$folder/diabolo.tgz
     # After a lost connection the earlier attempt may still be running, so this one waits for it.
     local unpack="mkdir -p diabolo && tar -xzf diabolo.tgz -C diabolo"

@@ -3,15 +3,15 @@
 python launch/train.py --devices=N [--images-per-device=N] [--print] --config=C [FLAG ...]
 """
 
-import argparse
 import math
 import os
 import shlex
 import sys
 
 from data_pipelines.errors import UserError
+from diabolo_jax.commands.train import _check_flags
 from diabolo_jax.config import read_settings
-from diabolo_jax.flags import OVERRIDE, count, split_overrides
+from diabolo_jax.flags import OVERRIDE, Parser, build_parser, count, split_overrides
 from diabolo_jax.settings import Settings
 
 MAX_WARMUP = 0.2
@@ -43,13 +43,14 @@ def changes(settings: Settings, devices: int, images_per_device: int | None) -> 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser = Parser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--devices", metavar="N", type=count, required=True, help="over all hosts")
     parser.add_argument("--images-per-device", metavar="N", type=count)
     parser.add_argument("--print", action="store_true", help="print the command, and stop")
     parser.add_argument("--config", required=True)
     arguments, overrides = split_overrides(sys.argv[1:])
     flags, others = parser.parse_known_args(arguments)
+    _check_flags(build_parser().parse_args(["train", f"--config={flags.config}", *others]))
     settings = read_settings(flags.config, overrides)
     changed = changes(settings, flags.devices, flags.images_per_device)
     keys = [f"{OVERRIDE}{key}={value}" for key, value in (overrides | changed).items()]

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the launch scripts print. Each sets `usage` before it reads this.
+# What the launch scripts print and refuse. Each sets `usage` and `launch` before it reads this.
 
 # The arguments as one line that bash reads back as the same words.
 quote() {
@@ -18,6 +18,13 @@ say() {
 refuse() {
     say "$1 See $0 --help."
     exit 1
+}
+
+# Ends the script if a flag or a config key is wrong. The arguments are train.py's.
+check_flags() {
+    command -v diabolo >/dev/null || refuse "diabolo is not on the PATH. Activate its environment."
+    local said
+    said=$(python "${launch:?}/train.py" --print "$@" 2>&1) || { say "$said" && exit 1; }
 }
 
 if [[ $# == 0 || $1 == --help ]]; then

@@ -139,7 +139,7 @@ def test_slurm_gives_each_gpu_a_task_and_hides_none(scene):
 
 @pytest.mark.parametrize(
     ("status", "restarts", "again"),
-    [(143, 99, True), (75, 0, True), (75, 20, False), (1, 0, False)],
+    [(143, 99, True), (75, 0, True), (75, 20, False), (1, 0, False), (127, 0, False)],
 )
 def test_slurm_requeues_what_was_stopped_or_lost_a_node(scene, status, restarts, again):
     scene.run(*SLURM, statuses=str(status), SLURM_RESTART_COUNT=str(restarts))
@@ -162,3 +162,18 @@ def test_a_mistake_is_refused_before_anything_is_created(scene, command, cure):
     done = scene.run(*command)
     assert (done.returncode, (scene.folder / "calls").read_text()) == (1, "")
     assert cure in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "mistake", "named"),
+    [
+        (SLURM, "--wrokdir=run", "--wrokdir"),
+        (SLURM, "--images-per-device=six", "six"),
+        (TPU, "--config.train.step=9", "train.steps"),
+        (GPU, "--memory=24", "--dry-run"),
+    ],
+)
+def test_a_mistyped_flag_submits_and_creates_nothing(scene, command, mistake, named):
+    done = scene.run(*command, mistake)
+    assert done.returncode == 1 and named in done.stderr
+    assert scene.calls("sbatch") == scene.calls("gcloud") == []
