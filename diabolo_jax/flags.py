@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from data_pipelines.errors import UserError
 from data_pipelines.readers.boxes.source import BoxSource
@@ -19,6 +19,17 @@ class Parser(argparse.ArgumentParser):
 
     def add_file(self, flag: str, purpose: str) -> None:
         self.add_argument(flag, metavar="FILE", type=local_path, help=purpose)
+
+    def add_overwrite(self, what: str = "an output file that exists") -> None:
+        self.add_argument("--overwrite", action="store_true", help=f"replace {what}")
+
+
+class PrintVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> NoReturn:  # type: ignore[override]
+        from importlib.metadata import version  # Slow to import.
+
+        print(parser.prog, version("diabolo-jax"))
+        parser.exit()
 
 
 def local_path(text: str) -> Path:
@@ -40,6 +51,7 @@ def build_parser() -> Parser:
         description="Find the people in photos, what each is doing, and to what or whom.",
         epilog="With no command, it trains.",
     )
+    parser.add_argument("--version", action=PrintVersion, nargs=0, help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for add_flags in (_demo, _prepare, _train, _evaluate, _predict, _export, _compare, _score):
         name, purpose = add_flags.__name__.removeprefix("_"), add_flags.__doc__
@@ -65,6 +77,7 @@ def _prepare(parser: Parser) -> None:
     _add_config(parser)
     parser.add_argument("--download", action="store_true", help="fetch what is missing first")
     parser.add_file("--sheet", "where to draw the labels; default: beside the records")
+    parser.add_overwrite("a picture that is no earlier sheet")
 
 
 def _train(parser: Parser) -> None:
@@ -104,6 +117,7 @@ def _predict(parser: Parser) -> None:
         "inputs", metavar="INPUT", nargs="+", type=local_path, help="a photo, folder or video"
     )
     parser.add_file("--output", "default: standard output")
+    parser.add_overwrite()
     parser.add_argument(
         "--format",
         choices=("jsonl", "label-studio"),
@@ -130,6 +144,7 @@ def _export(parser: Parser) -> None:
     """Write a model to a folder that can be shared."""
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     parser.add_argument("folder", metavar="DIR", type=local_path, help="a new or empty folder")
+    parser.add_overwrite("an earlier export in DIR")
     parser.add_argument(
         "--format",
         choices=("safetensors", "stablehlo"),
@@ -154,6 +169,7 @@ def _score(parser: Parser) -> None:
     parser.epilog = "In place of the two label files, name a split with --config.data.KEY=VALUE."
     _add_labels(parser)
     parser.add_file("--json", "save the scores")
+    parser.add_overwrite()
 
 
 def _add_config(parser: Parser) -> None:
@@ -165,6 +181,7 @@ def _add_scoring(parser: Parser) -> None:
     parser.epilog = "The data and predict keys can be set with --config.KEY=VALUE."
     _add_boxes(parser, "true|FILE", "use the true boxes, or another detector's")
     parser.add_file("--json", "save the scores")
+    parser.add_overwrite()
 
 
 def _add_boxes(parser: Parser, value: str, purpose: str) -> None:

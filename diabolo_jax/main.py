@@ -1,13 +1,14 @@
 """The `diabolo` program: it parses the flags, runs a command, and reports a user's mistake."""
 
 import importlib
+import signal
 import sys
 from collections.abc import Sequence
 
 from data_pipelines.errors import UserError
 from diabolo_jax.commands.outputs import claimed
 from diabolo_jax.flags import OVERRIDE, box_source, build_parser, split_overrides
-from diabolo_jax.process import tune_process
+from diabolo_jax.process import Terminated, outlive_readers, tune_process, unwinding_on_sigterm
 
 WITHOUT_CONFIG = ("predict", "export")
 OUT_OF_MEMORY = (
@@ -18,7 +19,7 @@ OUT_OF_MEMORY = (
 
 def dispatch(arguments: Sequence[str]) -> None:
     others, overrides = split_overrides(arguments)
-    if others and others[0].startswith("--") and others[0] != "--help":
+    if others and others[0].startswith("--") and others[0] not in ("--help", "--version"):
         others.insert(0, "train")
     flags = build_parser().parse_args(others or ["--help"])
     if overrides and flags.command in WITHOUT_CONFIG:
@@ -35,8 +36,10 @@ def dispatch(arguments: Sequence[str]) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    outlive_readers()
     try:
-        dispatch(sys.argv[1:] if arguments is None else arguments)
+        with unwinding_on_sigterm():
+            dispatch(sys.argv[1:] if arguments is None else arguments)
     except (UserError, OSError) as error:
         print(f"diabolo: {error}", file=sys.stderr)
         return 1
@@ -45,8 +48,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         print(f"diabolo: {str(error).splitlines()[0]}\n{OUT_OF_MEMORY}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        return 130
+    except KeyboardInterrupt as stop:
+        for note in getattr(stop, "__notes__", ()):
+            print(f"diabolo: {note}", file=sys.stderr)
+        return 128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT)
     return 0
 
 

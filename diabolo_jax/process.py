@@ -1,18 +1,74 @@
-"""Tuning for a process that is ours alone. Importing the library changes none of this."""
+"""Settings for a process that is ours alone. Importing the library changes none of this."""
 
 import ctypes
 import gc
+import io
 import logging
 import os
 import platform
+import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import platformdirs
 
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, which unwinds the program as Ctrl-C does."""
+
+
+class _Outlet(io.FileIO):
+    """Drops what is written once its reader has gone."""
+
+    is_unread = False
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            self.is_unread = True
+            return len(data)
+
+
+def outlive_readers() -> None:
+    """After `| head` has had enough, a command still has its files to write."""
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) and stream is getattr(sys, f"__{name}__"):
+            stream.flush()
+            buffer = io.BufferedWriter(_Outlet(stream.fileno(), "w", closefd=False))
+            eager = stream.line_buffering or stream.write_through
+            setattr(
+                sys, name, io.TextIOWrapper(buffer, stream.encoding, stream.errors, None, eager)
+            )
+
+
+def stdout_is_unread() -> bool:
+    outlet = getattr(sys.stdout.buffer, "raw", None)
+    return isinstance(outlet, _Outlet) and outlet.is_unread
+
+
+@contextmanager
+def unwinding_on_sigterm() -> Iterator[None]:
+    """So that unfinished files are removed. A second SIGTERM ends the process at once."""
+
+    def stop(*_: object) -> NoReturn:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        raise Terminated
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    earlier = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
 
 def tune_process() -> None:

@@ -2,21 +2,26 @@
 
 import shlex
 from argparse import Namespace
+from pathlib import Path
 
 from data_pipelines.errors import UserError
+from diabolo_jax.commands.outputs import exclusive
+from diabolo_jax.saved.description import FILE, read_description
 from diabolo_jax.saved.stored import read_stored
 
 
 def run(flags: Namespace) -> None:
     folder = flags.folder
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UserError(f"{folder} exists, and is not an empty folder. Name a new one.")
-    stored = read_stored(flags.model)
+    with exclusive(folder):
+        replace = _holds_export(folder, flags.model)
+        if replace and not flags.overwrite:
+            raise UserError(f"{folder} holds an export. Name a new folder, or add --overwrite.")
+        stored = read_stored(flags.model)
 
-    from diabolo_jax.export.folder import export_files, write_folder
+        from diabolo_jax.export.folder import export_files, write_folder
 
-    files = export_files(stored, stablehlo=flags.format == "stablehlo")
-    write_folder(folder, files)
+        files = export_files(stored, stablehlo=flags.format == "stablehlo")
+        write_folder(folder, files, replace)
     print(f"Exported step {stored.step} to {folder}:")
     for name, content in sorted(files.items()):
         print(f"    {name:<18}{len(content) / 1000:>9,.0f} kB")
@@ -24,3 +29,14 @@ def run(flags: Namespace) -> None:
         "To publish it, name a licence in README.md, and then:\n"
         f"    hf upload OWNER/NAME {shlex.quote(str(folder.resolve()))} ."
     )
+
+
+def _holds_export(folder: Path, model: str) -> bool:
+    """False for a new or empty folder. Any other is refused."""
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return False
+    if not (folder / FILE).is_file() or not read_description(folder).is_export:
+        raise UserError(f"{folder} exists, and is not an empty folder or an export. Name another.")
+    if (source := Path(model).expanduser()).exists() and source.samefile(folder):
+        raise UserError(f"Writing {folder} would overwrite the input {model}. Name another folder.")
+    return True

@@ -17,9 +17,10 @@ from tqdm import tqdm
 from data_pipelines.errors import UserError
 from diabolo_jax.api.detector import Detector
 from diabolo_jax.api.given import boxes_for_files
-from diabolo_jax.api.inputs import find_files, is_media, is_video
-from diabolo_jax.files import refuse_overwriting, replacing
+from diabolo_jax.api.inputs import find_files, is_video
+from diabolo_jax.files import is_stdout, is_stream, only_new, replacing
 from diabolo_jax.inference.thresholds import Thresholds
+from diabolo_jax.process import stdout_is_unread
 from diabolo_jax.results import streams
 from diabolo_jax.results.gallery import DRAWN, FRAME, Gallery, is_made_here
 from diabolo_jax.results.label_studio import labelling_config, to_task
@@ -27,7 +28,7 @@ from diabolo_jax.results.result import Result
 
 
 class Faults:
-    """Names each input that cannot be read, and counts them."""
+    """Names each input that cannot be read or drawn, and counts them."""
 
     count = 0
 
@@ -51,11 +52,8 @@ def run(flags: Namespace) -> None:
     )
     if flags.output and flags.format == "label-studio":
         _write_labelling_config(flags.output, detector)
-    try:
-        found_any = _write(_with_progress(results, files, flags.every), flags)
-    except BrokenPipeError:
-        # Or else Python would complain once more, when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    found_any = _write(_with_progress(results, files, flags.every), flags, faults)
+    if stdout_is_unread():
         sys.exit(128 + signal.SIGPIPE)
     if faults.count:
         raise UserError(f"Done, but for {faults.count:,} of the inputs, named above.")
@@ -88,48 +86,44 @@ def _check(flags: Namespace, files: list[str]) -> None:
             raise UserError(f"{folder} is a file, and the pictures need a folder. Name another.")
     if flags.format == "label-studio" and not flags.frames and any(map(is_video, files)):
         raise UserError("Label Studio needs a video's frames as photos. Add --frames=DIR.")
-    if flags.output:
-        _check_output(flags, files)
-
-
-def _check_output(flags: Namespace, files: list[str]) -> None:
-    output, model = flags.output, Path(flags.model).expanduser()
-    if output.is_dir() or is_media(output.resolve()):
-        raise UserError(f"--output={output} takes JSON. Name a file; pictures go to --draw=DIR.")
-    if output.exists():
-        of_model = [*model.glob("model.*"), *model.glob("metrics.*"), *model.glob("*/[0-9]*/**/*")]
-        refuse_overwriting(
-            output, *map(Path, files), *map(Path, filter(None, flags.boxes or ())), *of_model
-        )
 
 
 def _write_labelling_config(output: Path, detector: Detector) -> None:
     """One that is there is kept, since it may have been given more labels."""
     path, config = output.with_suffix(".xml"), labelling_config(detector.taxonomy).encode()
-    if path == output or (output.exists() and not output.is_file()):
+    if is_stream(output):
         return
     if not os.path.lexists(path):
-        with replacing(path) as file:
+        with only_new(path), replacing(path) as file:
             file.write(config)
         _say(f"The labelling interface for these tasks is in {path}.")
     elif path.read_bytes() != config:
         _say(f"{path} is kept, though it is not this model's. Delete it to have it written anew.")
 
 
-def _write(results: Iterator[Result], flags: Namespace) -> bool:
-    """Returns whether anything was found. A run without any result leaves an old output alone."""
+def _write(results: Iterator[Result], flags: Namespace, faults: Faults) -> bool:
+    """Returns whether anything was found."""
     as_tasks, found_any = flags.format == "label-studio", False
     frames = flags.frames and Gallery(flags.frames, flags.inputs)
+    only_prints = not (flags.draw or frames) and (not flags.output or is_stdout(flags.output))
+
+    def items() -> Iterator[streams.Json]:
+        nonlocal found_any
+        for result in results:
+            found_any |= bool(result.instances)
+            line = streams.to_line(result, flags.output, frames, faults)
+            if not as_tasks:
+                yield line
+            elif not is_video(line["image"]):  # Or else its frame could not be saved.
+                yield to_task(line)
+            if only_prints and stdout_is_unread():
+                return
+
     with ExitStack() as stack:
         if flags.draw:
-            drawn = streams.drawing(results, Gallery(flags.draw, flags.inputs))
+            drawn = streams.drawing(results, Gallery(flags.draw, flags.inputs), faults)
             results = stack.enter_context(closing(drawn))
-        for number, result in enumerate(results):
-            if not number:
-                write = stack.enter_context(streams.writing(flags.output, as_list=as_tasks))
-            line = streams.to_line(result, flags.output, frames)
-            write(to_task(line) if as_tasks else line)
-            found_any |= bool(result.instances)
+        streams.write_items(items(), flags.output, as_list=as_tasks)
     return found_any
 
 

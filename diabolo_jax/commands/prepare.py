@@ -1,6 +1,5 @@
 """`diabolo prepare`: writes the records that a config needs, and draws a sheet of its labels."""
 
-import io
 from argparse import Namespace
 from pathlib import Path
 
@@ -10,22 +9,19 @@ from data_pipelines import download as downloads
 from data_pipelines import records
 from data_pipelines.errors import UserError
 from data_pipelines.settings import Stream
+from diabolo_jax.commands.outputs import SHEET_SIGNATURE
 from diabolo_jax.config import read_settings
 from diabolo_jax.files import replacing
+from diabolo_jax.results.gallery import encode
 from diabolo_jax.results.sheet import draw_sheet
 from diabolo_jax.training.schedule import with_schedule
 
 SHEET = "labels.jpg"
-SHEET_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
-SIGNATURE = "diabolo prepare"
-"""In a sheet's EXIF, to tell it from a user's photo."""
 
 
 def run(flags: Namespace) -> None:
     """Prepares each stream, and ends with a summary of them all."""
     settings = read_settings(flags.config, flags.overrides)
-    if flags.sheet:
-        _check_sheet(flags.sheet)
     data = settings.data
     streams: tuple[Stream, ...] = (*records.training_streams(data), "evaluation")
     if flags.download:
@@ -37,36 +33,21 @@ def run(flags: Namespace) -> None:
     _write_sheet(prepared[0], flags.sheet)
 
 
-def _check_sheet(path: Path) -> None:
-    if path.suffix.lower() not in SHEET_FORMATS:
-        raise UserError(f"--sheet={path} must end in .jpg or .png.")
-    if path.exists() and not _is_sheet(path):
-        raise UserError(f"--sheet={path} exists, and is no earlier sheet. Name another file.")
-
-
-def _is_sheet(path: Path) -> bool:
-    try:
-        with Image.open(path) as picture:
-            return picture.getexif().get(ExifTags.Base.Software) == SIGNATURE
-    except (OSError, Image.DecompressionBombError):
-        return False
-
-
 def _write_sheet(training: records.Records, path: Path | None) -> None:
     beside = training.folder / SHEET
     if path:
-        with replacing(path) as file:
-            file.write(_encoded_sheet(training, SHEET_FORMATS[path.suffix.lower()]))
+        _save(draw_sheet(training), path)
     elif not beside.exists():
+        sheet = draw_sheet(training)
         try:
-            beside.write_bytes(_encoded_sheet(training, "JPEG"))
-        except OSError:  # Finished records may lie in a folder that is read-only.
+            _save(sheet, beside)
+        except UserError:  # Finished records may lie in a folder that is read-only.
             return print(f"No sheet could be drawn in {beside.parent}. Name one with --sheet=FILE.")
     print(f"Check the labels as they were read: {path or beside}")
 
 
-def _encoded_sheet(training: records.Records, format: str) -> bytes:
-    exif, encoded = Image.Exif(), io.BytesIO()
-    exif[ExifTags.Base.Software] = SIGNATURE
-    draw_sheet(training).save(encoded, format, exif=exif, quality=90, subsampling=0)
-    return encoded.getvalue()
+def _save(sheet: Image.Image, path: Path) -> None:
+    exif, format = Image.Exif(), "PNG" if path.suffix.lower() == ".png" else "JPEG"
+    exif[ExifTags.Base.Software] = SHEET_SIGNATURE
+    with replacing(path) as file:
+        file.write(encode(sheet, format, exif=exif, quality=90, subsampling=0))

@@ -1,14 +1,18 @@
-"""Writes an export: all of it or none, and never over anything."""
+"""Writes an export: all of it or none, and over nothing but an earlier export."""
 
-import tempfile
+import os
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
 
 from data_pipelines.errors import UserError
+from diabolo_jax.drafts import Draft
 from diabolo_jax.export.card import model_card, recorded_scores
+from diabolo_jax.files import naming
 from diabolo_jax.saved.description import FILE, TENSORS, encode
 from diabolo_jax.saved.model import SavedModel
 from diabolo_jax.saved.privacy import for_publishing
@@ -35,22 +39,26 @@ def export_files(stored: Stored, stablehlo: bool) -> dict[str, bytes]:
     return files | {FILE: encode(description)}
 
 
-def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
-    try:
-        # An empty folder is filled, not replaced: it may be a mount, or where the shell stands.
-        home = folder if folder.is_dir() else folder.parent
-        home.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".export-", dir=home) as scratch:
-            staged = Path(scratch, "model")
-            staged.mkdir()
-            for name, content in files.items():
-                (staged / name).write_bytes(content)
-            if home != folder:
-                staged.rename(folder)
-                return
-            if [entry.name for entry in folder.iterdir()] != [Path(scratch).name]:
-                raise FileExistsError(0, "Directory not empty")
-            for name in files:
-                (staged / name).rename(folder / name)
-    except OSError as error:
-        raise UserError(f"Cannot write {folder}: {error.strerror}. Name another folder.") from None
+def write_folder(folder: Path, files: Mapping[str, bytes], replace: bool = False) -> None:
+    """The folder is filled, not swapped: it may be a mount, a clone, or where the shell stands."""
+    with naming(folder), ExitStack() as stack:
+        drafts = {name: stack.enter_context(closing(Draft(folder))) for name in files}
+        for name, draft in drafts.items():
+            draft.path.write_bytes(files[name])
+            draft.sync()
+        # Signals interrupt only the main thread, which waits for this one even so.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(_publish, folder, drafts, _exported(folder) if replace else set()).result()
+
+
+def _exported(folder: Path) -> set[str]:
+    return {CARD, TENSORS, FILE} | ({PROGRAM, EXAMPLE} if (folder / PROGRAM).exists() else set())
+
+
+def _publish(folder: Path, drafts: Mapping[str, Draft], earlier: set[str]) -> None:
+    if taken := [name for name in drafts.keys() - earlier if os.path.lexists(folder / name)]:
+        raise UserError(f"Cannot write {folder / min(taken)}: it exists. Name another folder.")
+    for name, draft in drafts.items():
+        draft.publish(folder / name, replace=name in earlier)
+    for name in earlier - drafts.keys():
+        (folder / name).unlink(missing_ok=True)

@@ -1,9 +1,8 @@
 """Writes pictures as an MP4 that browsers play, each at its own time."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from fractions import Fraction
-from pathlib import Path
 
 import av
 import numpy as np
@@ -12,39 +11,59 @@ from av.video.reformatter import ColorRange, Colorspace
 from PIL import Image
 
 from data_pipelines.errors import UserError
+from diabolo_jax.drafts import Draft
+from diabolo_jax.files import naming
+from diabolo_jax.results.gallery import Place
 
 TICKS = 90_000
 """In a second."""
 NOMINAL_RATE = 30
+MAX_SIDE = 16_384
 ENCODING = {"preset": "veryfast", "crf": "20", "bf": "0"}
 """With B-frames, uneven times give the file a wrong length."""
 BT709 = 1
 """H.264's code for that colour matrix, and for its primaries and its transfer."""
 
 
-@contextmanager
-def filming(path: Path, mark: str) -> Iterator[Callable[[Image.Image, float], None]]:
-    """Gives `add(picture, seconds)`. The file takes its place at the end, even after Ctrl-C."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    try:
+class VideoWriter:
+    """The video takes its place at `finish`. If it is closed before that, it is discarded."""
+
+    def __init__(self, place: Place) -> None:
+        self._place, self._opened = place, ExitStack()
+        self._encoder: _Encoder | None = None
+
+    def add(self, picture: Image.Image, seconds: float) -> None:
+        self._place.check_size(picture, MAX_SIDE)
+        with self._naming():
+            self._encoder = self._encoder or self._open()
+            self._encoder.add(picture, seconds)
+
+    def finish(self) -> None:
+        if self._encoder:
+            with self._naming():
+                self._encoder.finish()
+                self._place.publish(self._draft)
+
+    def close(self) -> None:
+        with suppress(av.FFmpegError):
+            self._opened.close()
+
+    def _open(self) -> "_Encoder":
+        self._draft = self._opened.enter_context(closing(Draft(self._place.path.parent)))
         # With the index at the front, a browser plays the file before it has all of it.
-        with av.open(f"file:{partial}", "w", "mp4", {"movflags": "faststart"}) as container:
-            film = _Film(container, mark)
-            try:
-                yield film.add
-            finally:
-                film.finish()
-                container.close()
-                if partial.exists():
-                    partial.replace(path)
-    except av.FFmpegError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}. Name another folder.") from None
-    finally:
-        partial.unlink(missing_ok=True)
+        container = av.open(f"file:{self._draft.path}", "w", "mp4", {"movflags": "faststart"})
+        return _Encoder(self._opened.enter_context(container), self._place.mark)
+
+    @contextmanager
+    def _naming(self) -> Iterator[None]:
+        try:
+            with naming(self._place.path):
+                yield
+        except av.FFmpegError as error:
+            raise UserError(f"Cannot encode {self._place.path}: {error.strerror}.") from None
 
 
-class _Film:
+class _Encoder:
     def __init__(self, container: OutputContainer, mark: str) -> None:
         self.container = container
         self.stream = stream = container.add_stream("libx264", NOMINAL_RATE, ENCODING)
@@ -71,8 +90,8 @@ class _Film:
         self._mux(frame)
 
     def finish(self) -> None:
-        if self.tick >= 0:
-            self._mux(None)
+        self._mux(None)
+        self.container.close()
 
     def _mux(self, frame: av.VideoFrame | None) -> None:
         for packet in self.stream.encode(frame):

@@ -1,23 +1,30 @@
 """Names and writes the pictures made from inputs, so that none takes another file's place.
 
 Each picture's header holds a mark that stands for its input. A name is used only if it is free or
-bears the same mark, so a rerun replaces its own pictures and nothing else.
+bears the same mark, so a rerun replaces its own pictures and nothing else. Labels point to saved
+frames, so a frame's mark stands for its pixels too, and a frame is never replaced.
 """
 
 import hashlib
+import io
 import os
 from collections.abc import Iterable
+from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from PIL import Image
 
-from diabolo_jax.files import replacing
+from data_pipelines.errors import UserError
+from diabolo_jax.drafts import Draft
+from diabolo_jax.files import naming
 
 MARK = "Made by diabolo predict from "
 HEADER_BYTES = 2048
 DRAWN_PHOTO, DRAWN_VIDEO = DRAWN = ".drawn.jpg", ".drawn.mp4"
 FRAME = ".frame.jpg"
+MAX_JPEG_SIDE = 65_500
 
 
 class Gallery:
@@ -28,19 +35,57 @@ class Gallery:
         self._folder = folder
         self._root = os.path.commonpath([x if x.is_dir() else x.parent for x in places])
 
-    def claim(self, source: str, ending: str) -> tuple[Path, str]:
-        """Where a picture of `source` goes, and the mark that it must bear."""
-        digest = hashlib.sha256(os.fsencode(os.path.realpath(source))).hexdigest()
-        mark, plain = MARK + digest[:16], self._folder / os.path.relpath(source, self._root)
-        numbered = (f"{plain.stem}-{number}" if number > 1 else plain.stem for number in count(1))
-        paths = (plain.with_name(stem + ending) for stem in numbered)
-        return next(x for x in paths if not os.path.lexists(x) or _bears(x, mark)), mark
+    def place(self, source: str, ending: str, content: bytes = b"") -> "Place":
+        digest = hashlib.sha256(os.fsencode(os.path.realpath(source)) + content).hexdigest()
+        plain = self._folder / os.path.relpath(source, self._root)
+        return Place(plain, ending, MARK + digest[:16])
 
-    def save(self, picture: Image.Image, source: str, ending: str) -> Path:
-        path, mark = self.claim(source, ending)
-        with replacing(path) as file:
-            picture.save(file, "JPEG", quality=92, subsampling=0, comment=mark)
-        return path
+    def save_drawing(self, picture: Image.Image, source: str) -> Path:
+        return self.place(source, DRAWN_PHOTO).save(picture)
+
+    def save_frame(self, photo: Image.Image, source: str, number: int) -> Path:
+        return self.place(source, f".{number:06}{FRAME}", photo.tobytes()).save(photo)
+
+
+class Place:
+    """Where one picture goes. Its name is settled last, since another run may share the folder."""
+
+    def __init__(self, plain: Path, ending: str, mark: str) -> None:
+        self._stem, self._ending, self.mark = plain.stem, ending, mark
+        self.path = plain.with_name(plain.stem + ending)
+
+    def check_size(self, picture: Image.Image, limit: int) -> None:
+        if (side := max(picture.size)) > limit:
+            raise UserError(
+                f"Cannot write {self.path}: it has a side of {side:,} pixels, and its format "
+                f"holds {limit:,}. Shrink the input first."
+            )
+
+    def save(self, picture: Image.Image) -> Path:
+        self.check_size(picture, MAX_JPEG_SIDE)
+        with naming(self.path), closing(Draft(self.path.parent)) as draft:
+            jpeg = encode(picture, "JPEG", quality=92, subsampling=0, comment=self.mark)
+            draft.path.write_bytes(jpeg)
+            return self.publish(draft)
+
+    def publish(self, draft: Draft) -> Path:
+        for number in count(2):
+            with suppress(FileExistsError):
+                draft.publish(self.path, replace=False)
+                break
+            if _bears(self.path, self.mark):
+                if self._ending in DRAWN:
+                    draft.publish(self.path, replace=True)
+                break
+            self.path = self.path.with_name(f"{self._stem}-{number}{self._ending}")
+        return self.path
+
+
+def encode(picture: Image.Image, format: str, **options: Any) -> bytes:
+    """In memory: given a real file, Pillow takes a short write to a full disk for a whole one."""
+    encoded = io.BytesIO()
+    picture.save(encoded, format, **options)
+    return encoded.getvalue()
 
 
 def is_made_here(path: Path, endings: tuple[str, ...] = DRAWN) -> bool:

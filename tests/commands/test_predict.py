@@ -1,6 +1,7 @@
 """`diabolo predict`, as a user runs it."""
 
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -10,13 +11,17 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from data_pipelines import videos
 from data_pipelines.readers.own.json_lines import read_lines
 from diabolo_jax import Detector
 from diabolo_jax.commands import demo
-from diabolo_jax.commands import predict as command
-from diabolo_jax.flags import build_parser
 from diabolo_jax.main import main
+from diabolo_jax.results.film import VideoWriter
+from diabolo_jax.results.gallery import Gallery
+from diabolo_jax.results.result import Result
+from diabolo_jax.results.streams import drawing
 from tests.data_pipelines.made_up import encode
+from tests.disks import room_for
 from tests.media import MODEL, detector, difference, png_that_claims, scene_photo, write_video
 
 TIMES = [0, 33, 66, 200, 210, 800, 833, 900]
@@ -101,14 +106,17 @@ def test_the_output_never_takes_an_inputs_place(predict, output):
     Path("hard").hardlink_to("a.png")
     Path("boxes.json").write_text("[]")
     before = contents()
-    assert output in predict("a.png", "--boxes=boxes.json", f"--output={output}", status=1)[1]
+    assert (
+        output
+        in predict("a.png", "--boxes=boxes.json", f"--output={output}", "--overwrite", status=1)[1]
+    )
     assert contents() == before
 
 
 def test_a_run_without_results_leaves_an_old_output(predict):
     Path("a.jpg").touch()
     Path("out.jsonl").write_text("old")
-    predict("a.jpg", "--output=out.jsonl", status=1)
+    assert "a.jpg" in predict("a.jpg", "--output=out.jsonl", "--overwrite", status=1)[1]
     assert Path("out.jsonl").read_text() == "old"
 
 
@@ -164,13 +172,12 @@ def test_a_cut_off_video_is_done_as_far_as_it_goes(predict):
 
 
 @pytest.mark.parametrize("form", ["jsonl", "label-studio"])
-def test_saved_frames_are_photos_in_their_videos_group(form):
+def test_saved_frames_are_photos_in_their_videos_group(predict, form):
     write_video(Path("a.mp4"), [scene_photo(seed=seed) for seed in range(4)])
-    arguments = ["predict", "model", ".", "--every=2", "--output=out/a.json", f"--format={form}"]
-    flags = build_parser().parse_args(arguments)
-    flags.frames = Path("out/frames")
+    flags = "--every=2", "--output=out/a.json", "--frames=out/frames", "--overwrite"
     for _ in range(2):
-        command.run(flags)
+        predict(".", *flags, f"--format={form}")
+    assert len(contents("out/frames")) == 2
     if form == "jsonl":
         _, entry = read_lines(Path("out/a.json"), Path("out"))
         assert (entry.line.group, entry.line.frame) == ("../a.mp4", 2)
@@ -180,6 +187,80 @@ def test_saved_frames_are_photos_in_their_videos_group(form):
         assert task["data"]["image"].endswith("frames/a.000002.frame.jpg")
         assert task["data"]["group"] == "../a.mp4"
         assert 'value="kick"' in Path("out/a.xml").read_text()
+
+
+def test_frames_stay_when_another_video_takes_the_name(predict):
+    labelled = {}
+    for seed in (0, 1, 0):
+        write_video(Path("a.mp4"), [scene_photo(seed=seed)])
+        (line,), _ = predict("a.mp4", "--frames=frames")
+        assert labelled.setdefault(seed, line["image"]) == line["image"]
+    for seed, frame in labelled.items():
+        assert difference(Image.open(frame), scene_photo(seed=seed)) < 3
+
+
+def test_two_runs_that_draw_in_one_folder_keep_both_videos(predict, monkeypatch):
+    for day in ("day1", "day2"):
+        Path(day).mkdir()
+        write_video(Path(day, "a.mp4"), [scene_photo()] * int(day[-1]))
+    finish = VideoWriter.finish
+
+    def after_another_run(video):
+        monkeypatch.setattr(VideoWriter, "finish", finish)
+        predict("day2", "--draw=out")
+        finish(video)
+
+    monkeypatch.setattr(VideoWriter, "finish", after_another_run)
+    predict("day1", "--draw=out")
+    counts = {name: videos.count_frames(Path(name)) for name in contents("out")}
+    assert counts == {"out/a.drawn.mp4": 2, "out/a-2.drawn.mp4": 1}
+
+
+def test_what_cannot_be_drawn_is_named_and_keeps_its_line(predict):
+    save(f"in/{'a' * 243}.png", f"in/{'b' * 250}.png", "in/z.png")
+    Image.new("RGB", (70_000, 8)).save("in/wide.png")
+    write_video(Path(f"in/{'c' * 250}.mp4"), [scene_photo()] * 2)
+    lines, said = predict("in", "--draw=out", status=1)
+    assert len(lines) == 6 and len(contents("out")) == 2
+    assert said.count("File name too long") == 2
+    assert "wide.drawn.jpg: it has a side of 70,000 pixels" in said
+
+
+def stop_at(monkeypatch, frame, stop):
+    draw = Result.draw
+
+    def stopping(result):
+        if result.frame == frame:
+            stop()
+        return draw(result)
+
+    monkeypatch.setattr(Result, "draw", stopping)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stopped_run_keeps_old_files_and_the_lines_of_a_new_one(predict, monkeypatch, stop):
+    write_video(Path("a.mp4"), [scene_photo()] * 4)
+    predict("a.mp4", "--output=old.jsonl", "--draw=.")
+    before = contents()
+    stop_at(monkeypatch, 2, lambda: signal.raise_signal(stop))
+    _, said = predict("a.mp4", "--output=old.jsonl", "--overwrite", "--draw=.", status=128 + stop)
+    assert contents() == before
+    assert "old.jsonl is not written" in said and "a.drawn.mp4 is not written" in said
+    predict("a.mp4", "--output=new.jsonl", "--draw=.", status=128 + stop)
+    assert Path("new.jsonl").read_bytes().splitlines() == before["old.jsonl"].splitlines()[:3]
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.mp4"])
+def test_a_full_disk_keeps_the_old_picture(name):
+    save("a.png")
+    write_video(Path("a.mp4"), [scene_photo(seed=seed) for seed in range(3)])
+    results, gallery, faults = [*detector().stream(name)], Gallery(Path("out"), [Path()]), []
+    assert [*drawing(results, gallery, faults.append)] == results
+    ((path, content),) = before = contents("out").items()
+    with room_for(len(content) - 100):
+        assert [*drawing(results, gallery, faults.append)] == results
+    assert contents("out").items() == before
+    assert [f"{path}: File too large" in str(fault) for fault in faults] == [True]
 
 
 def test_its_own_lines_serve_as_boxes_unless_the_size_disagrees(predict):
@@ -203,6 +284,9 @@ def test_its_own_lines_serve_as_boxes_unless_the_size_disagrees(predict):
         (["a.mp4", "--boxes=true"], "--boxes=true is no file"),
         (["a.mp4", "--draw=a.mp4"], "need a folder"),
         (["a.mp4", "--format=label-studio"], "--frames=DIR"),
+        (["a.mp4", "--output=x.CSV"], "End it in .jsonl"),
+        (["a.mp4", "--output=x.jsonl.gz"], "End it in .jsonl"),
+        (["a.mp4", "--output=a.mp4/x.jsonl"], "Cannot write a.mp4/x.jsonl"),
     ],
 )
 def test_mistakes_are_answered_before_the_model_loads(predict, monkeypatch, arguments, message):
@@ -215,7 +299,7 @@ def test_mistakes_are_answered_before_the_model_loads(predict, monkeypatch, argu
 def test_it_streams_into_a_pipe_that_closes_and_imports_no_tensorflow():
     save("a.png")
     detector()("a.png")  # Fills the cache of programs.
-    for number in range(300):
+    for number in range(100):
         Path(f"{number}.png").hardlink_to("a.png")
     arguments = [
         sys.executable,
@@ -236,7 +320,7 @@ def test_it_streams_into_a_pipe_that_closes_and_imports_no_tensorflow():
         assert json.loads(process.stdout.readline())["image"] == "0.png"
         process.stdout.close()
     lines = Path("said").read_text().splitlines()
-    assert process.returncode == 141
+    assert process.returncode == 141 and len(contents("out")) == 101
     assert [line for line in lines if not line.startswith("import time:")] == []
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "jax" in imported and not {"tensorflow", "ml_collections", "pycocotools"} & imported

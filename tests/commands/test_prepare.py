@@ -50,5 +50,8 @@ def test_the_sheet_has_the_boxes_in_their_places_and_replaces_only_a_sheet(
     assert set(np.rint(np.flatnonzero(across > 100) * 64 / SIDE)) == {box[0], box[2]}
 
     photo = Path("a.png").read_bytes()
-    assert prepare(*own, "--sheet=a.png") == prepare(*own, "--sheet=labels.jsonl") == 1
-    assert "a.png exists" in capsys.readouterr().err and Path("a.png").read_bytes() == photo
+    assert prepare(*own, "--sheet=a.png", "--overwrite") == 1
+    assert "overwrite the input" in capsys.readouterr().err and Path("a.png").read_bytes() == photo
+    Path("other.png").write_bytes(photo)
+    assert prepare(*own, "--sheet=other.png") == prepare(*own, "--sheet=sheet.gif") == 1
+    assert prepare(*own, "--sheet=other.png", "--overwrite") == 0

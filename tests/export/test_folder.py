@@ -1,6 +1,5 @@
 """`diabolo export`: what the folder holds, and that nothing is lost or leaked."""
 
-import errno
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -19,13 +18,14 @@ from diabolo_jax.saved.description import read_description
 from diabolo_jax.saved.initial import initialise
 from diabolo_jax.saved.model import load_model
 from diabolo_jax.saved.privacy import for_publishing
+from tests.disks import room_for
 from tests.saved.kept import WORKDIR, edited
 
 FILES = {"README.md", "model.json", "model.safetensors"}
 
 
-def export(model, folder):
-    command.run(build_parser().parse_args(["export", str(model), str(folder)]))
+def export(model, folder, *flags):
+    command.run(build_parser().parse_args(["export", str(model), str(folder), *flags]))
     return folder
 
 
@@ -76,23 +76,30 @@ def test_only_a_new_or_empty_folder_is_written(tmp_path, monkeypatch):
     before = contents(export(WORKDIR, Path()))
     assert before.keys() == FILES
     for taken in (tmp_path, tmp_path / "README.md"):
-        with pytest.raises(UserError, match="is not an empty folder"):
+        with pytest.raises(UserError, match=r"add --overwrite|is not an empty folder"):
             export(WORKDIR, taken)
         with pytest.raises(UserError, match="Cannot write"):  # As if it had appeared meanwhile.
             write_folder(taken, {"README.md": b"another"})
     assert contents(tmp_path) == before
 
 
+def test_overwriting_replaces_an_earlier_exports_files_and_no_others(tmp_path):
+    fresh = contents(folder := export(WORKDIR, tmp_path / "export"))
+    for name in ("README.md", "model.stablehlo", "example.py", "LICENSE"):
+        (folder / name).write_bytes(b"earlier")
+    before = contents(folder)
+    with pytest.raises(UserError, match="Cannot write"), room_for(1000):
+        write_folder(folder, {"README.md": b"later", "model.json": bytes(2000)}, replace=True)
+    with pytest.raises(UserError, match="would overwrite the input"):
+        export(folder, folder, "--overwrite")
+    with pytest.raises(UserError, match="not an empty folder or an export"):
+        export(folder, edited(WORKDIR, tmp_path / "run", {}), "--overwrite")
+    assert contents(folder) == before
+    assert contents(export(WORKDIR, folder, "--overwrite")) == fresh | {"LICENSE": b"earlier"}
+
+
 @pytest.mark.parametrize("name", ["", "new"])
-def test_a_full_disk_leaves_nothing(tmp_path, monkeypatch, name):
-    write = Path.write_bytes
-
-    def fill(path, content):
-        if path.name == "model.json":
-            raise OSError(errno.ENOSPC, "No space left on device")
-        write(path, content)
-
-    monkeypatch.setattr(Path, "write_bytes", fill)
-    with pytest.raises(UserError, match="No space left"):
-        export(WORKDIR, tmp_path / name)
+def test_a_full_disk_leaves_nothing(tmp_path, name):
+    with pytest.raises(UserError, match="Make room"), room_for(1000):
+        write_folder(tmp_path / name, {"README.md": b"short", "model.json": bytes(2000)})
     assert not list(tmp_path.iterdir())
