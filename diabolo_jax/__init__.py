@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from data_pipelines.errors import UserError
     from diabolo_jax.api.detector import Detector
+    from diabolo_jax.inference.thresholds import Thresholds
     from diabolo_jax.results.result import Instance, Interaction, Result
 
-__all__ = ["Detector", "Instance", "Interaction", "Result", "UserError"]
+__all__ = ["Detector", "Instance", "Interaction", "Result", "Thresholds", "UserError"]
 
 
 def __getattr__(name: str) -> object:

@@ -1,7 +1,7 @@
-"""COCO's instances files and results files."""
+"""COCO's instances files."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +9,6 @@ import msgspec
 import numpy as np
 from jaxtyping import Float, Int
 
-from data_pipelines.coverage import check_same_split
 from data_pipelines.errors import UserError
 from data_pipelines.readers.draft import MISSING_PHOTOS, Draft, Dropped, Instance, resolve
 from data_pipelines.readers.files import read_json
@@ -20,25 +19,18 @@ from data_pipelines.taxonomy import Id, Taxonomy
 KEPT_OUT = "photos that belong to V-COCO, H2O or your own labels"
 
 
-class _Box(msgspec.Struct, gc=False):
+class _Annotation(msgspec.Struct, gc=False):
     image_id: Id
     category_id: Id
     bbox: tuple[float, float, float, float]
-
-    def corners(self) -> tuple[float, float, float, float]:
-        x, y, width, height = self.bbox
-        return x, y, x + width, y + height
-
-
-class _Annotation(_Box, gc=False):
     id: Id
     area: float | None = None
     iscrowd: bool = False
     ignore: bool = False
 
-
-class _Result(_Box, gc=False):
-    score: float
+    def corners(self) -> tuple[float, float, float, float]:
+        x, y, width, height = self.bbox
+        return x, y, x + width, y + height
 
 
 class _Image(msgspec.Struct, gc=False):
@@ -57,6 +49,13 @@ class _InstancesFile(msgspec.Struct):
     images: list[_Image]
     annotations: list[_Annotation]
     categories: list[_Category]
+
+
+class Index(msgspec.Struct):
+    """What the ids in a results file refer to."""
+
+    images: list[_Image] = []
+    categories: list[_Category] = []
 
 
 class Instances(NamedTuple):
@@ -121,29 +120,5 @@ def read_instances(path: Path, only: Collection[str] | None = None) -> Instances
     return Instances(taxonomy, {id: drafts[id] for id in drafts if only is None or id in only})
 
 
-def read_results(path: Path, taxonomy: Taxonomy, ids: Sequence[Id]) -> list[Results]:
-    """A detector's boxes for each photo of `ids`. The file may cover other photos as well."""
-    classes = {str(id): index for index, id in enumerate(taxonomy.class_ids)}
-    by_photo: dict[str, list[_Result]] = {}
-    for result in read_json(path, list[_Result], "a COCO results file"):
-        if str(result.category_id) not in classes:
-            raise UserError(
-                f"{path}, photo {result.image_id}: unknown category_id {result.category_id!r}. "
-                f"Use the ids of the label file, from {taxonomy.class_ids[0]!r} "
-                f"({taxonomy.classes[0]}) to {taxonomy.class_ids[-1]!r} ({taxonomy.classes[-1]})."
-            )
-        if not result.score >= 0:
-            raise UserError(
-                f"{path}, photo {result.image_id}: a box has the score {result.score}. "
-                "Give probabilities, from 0 to 1, not logits."
-            )
-        by_photo.setdefault(str(result.image_id), []).append(result)
-    check_same_split(f"The boxes in {path}", by_photo, [str(id) for id in ids])
-    return [
-        Results(
-            np.array([result.corners() for result in found], np.float64).reshape(-1, 4),
-            np.array([classes[str(result.category_id)] for result in found], np.int32),
-            np.array([result.score for result in found], np.float64),
-        )
-        for found in (by_photo.get(str(id), []) for id in ids)
-    ]
+def read_index(path: Path) -> Index:
+    return read_json(path, Index, "a COCO instances file")

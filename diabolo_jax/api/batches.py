@@ -7,11 +7,13 @@ import jax
 import numpy as np
 
 from data_pipelines.errors import UserError
+from data_pipelines.readers.boxes.reader import as_arrays
 from diabolo_jax.api.shots import Square
 from diabolo_jax.detection.nms import Instances
-from diabolo_jax.inference.batching import one_behind, padded, surest
+from diabolo_jax.inference.batching import one_behind, padded
 from diabolo_jax.inference.engine import Engine
 from diabolo_jax.inference.found import Found
+from diabolo_jax.saved.description import Description
 
 Batch = Sequence[Square | UserError]
 
@@ -33,7 +35,7 @@ def _start(engine: Engine, batch: Batch) -> Found | None:
     return engine(
         np.stack([each.pixels for each in squares]),
         np.array([each.extent for each in squares], np.float32),
-        _given(squares, engine.description.settings.predict.max_instances),
+        _given(squares, engine.description),
     )
 
 
@@ -44,7 +46,8 @@ def _finish(batch: Batch, found: Found | None) -> Iterator[tuple[Square, Found] 
         yield (each, next(rows)) if isinstance(each, Square) else each
 
 
-def _given(squares: list[Square], slots: int) -> Instances | None:
-    given = [surest(each.given.results, slots) for each in squares if each.given]
+def _given(squares: list[Square], description: Description) -> Instances | None:
+    taxonomy, slots = description.taxonomy, description.settings.predict.max_instances
+    given = [as_arrays(each.given, taxonomy) for each in squares if each.given is not None]
     scales = [np.divide(each.extent, (each.blank.width, each.blank.height)) for each in squares]
     return padded(given, np.array(scales), slots) if given else None

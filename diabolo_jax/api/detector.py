@@ -1,12 +1,16 @@
 """The Python API: a saved model that takes photos, folders and videos as they are."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from dataclasses import astuple
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
 
 from data_pipelines.errors import UserError
-from diabolo_jax.api.given import Boxes, BoxFile, Given, from_instances, read_boxes
+from data_pipelines.readers.boxes.reader import BoxFile
+from data_pipelines.readers.boxes.source import BoxSource
+from diabolo_jax.api.given import Boxes, boxes_for_files, from_instances, warn
 from diabolo_jax.api.inputs import find_files, is_video
 from diabolo_jax.api.shortlist import fill
 from diabolo_jax.api.shots import Photo, Shot, shot_of, shots_in, squares
@@ -16,7 +20,7 @@ from diabolo_jax.results.result import Instance, Interaction, Result
 if TYPE_CHECKING:
     from diabolo_jax.inference.engine import Engine
 
-__all__ = ["Detector", "Instance", "Interaction", "Result", "UserError"]
+__all__ = ["Detector", "Instance", "Interaction", "Result", "Thresholds", "UserError"]
 
 
 class Detector:
@@ -34,6 +38,14 @@ class Detector:
         self._engine = engine
         self.taxonomy = engine.description.taxonomy
         self.thresholds = engine.description.thresholds
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return self._thresholds
+
+    @thresholds.setter
+    def thresholds(self, value: Thresholds | float) -> None:
+        self._thresholds = _as_thresholds(value)
 
     @classmethod
     def load(cls, model: str | os.PathLike) -> Self:
@@ -61,15 +73,21 @@ class Detector:
 
         `boxes` takes the place of the model's own detections. For a list, give a list of those.
         """
+        if isinstance(boxes, str | os.PathLike):
+            raise UserError("A file of boxes needs `detector.stream(paths, boxes=FILE)`.")
         if _is_one(images):
             return self([images], boxes=None if boxes is None else [boxes], threshold=threshold)[0]
-        images, thresholds = list(images), self._thresholds(threshold)
-        if boxes is not None and len(boxes) != len(images):
+        images, thresholds = list(images), self._for_call(threshold)
+        if boxes is not None and not (isinstance(boxes, Sized) and len(boxes) == len(images)):
             raise UserError(f"There are {len(images)} images. Give a list of boxes for each.")
         for path in (each for each in images if isinstance(each, str | os.PathLike)):
             if is_video(Path(path)) or Path(path).expanduser().is_dir():
                 raise UserError(f"{path} has many results. Loop over `detector.stream(path)`.")
-        given = [None] * len(images) if boxes is None else map(self._given, boxes)
+        given = (
+            [None] * len(images)
+            if boxes is None
+            else [from_instances(each, self.taxonomy) for each in boxes]
+        )
         return list(self._run(map(shot_of, images, given), thresholds, None))
 
     def stream(
@@ -78,25 +96,31 @@ class Detector:
         *,
         every: int = 1,
         boxes: str | os.PathLike | BoxFile | None = None,
+        box_classes: str | os.PathLike | None = None,
+        box_photos: str | os.PathLike | None = None,
         threshold: float | None = None,
         on_fault: Callable[[UserError], object] | None = None,
     ) -> Iterator[Result]:
         """A result for each photo and frame, in order, in constant memory.
 
         `inputs` are photos, folders and videos, or any iterable of images, even an endless one.
-        `every` thins out a video's frames. `boxes` is a file, as `diabolo predict --boxes` takes.
+        `every` thins out a video's frames, and images that are not paths.
+        `boxes`, `box_classes` and `box_photos` are as the flags of `diabolo predict`.
         What cannot be read raises UserError, or else goes to `on_fault` and is skipped.
         """
-        if every < 1:
-            raise UserError(f"every must be 1 or more, not {every}.")
+        if not isinstance(every, Integral) or every < 1:
+            raise UserError(f"every must be a whole number, 1 or more, not {every!r}.")
         found: Iterable[Any] = _expand(inputs)
         if isinstance(boxes, str | os.PathLike):
             found = list(found)
             files = [each for each in found if isinstance(each, str)]
             if any(not isinstance(each, str | UserError) for each in found):
                 raise UserError("A file of boxes needs files. Use `detector(image, boxes=...)`.")
-            boxes = read_boxes(Path(boxes).expanduser(), self.taxonomy, files)
-        return self._run(shots_in(found, every, boxes), self._thresholds(threshold), on_fault)
+            about = (os.fspath(each) if each else None for each in (box_classes, box_photos))
+            boxes = boxes_for_files(BoxSource(os.fspath(boxes), *about), self.taxonomy, files, warn)
+        elif box_classes or box_photos or not isinstance(boxes, BoxFile | None):
+            raise UserError("Give `boxes` as a file. For a list, use `detector(image, boxes=...)`.")
+        return self._run(shots_in(found, every, boxes), self._for_call(threshold), on_fault)
 
     def __repr__(self) -> str:
         settings, taxonomy = self._engine.description.settings, self.taxonomy
@@ -105,11 +129,8 @@ class Detector:
             f"{len(taxonomy.classes)} classes, {len(taxonomy.verbs)} verbs, {self.thresholds})"
         )
 
-    def _given(self, boxes: Boxes) -> Given:
-        return Given(from_instances(boxes, self.taxonomy))
-
-    def _thresholds(self, threshold: float | None) -> Thresholds:
-        return self.thresholds if threshold is None else Thresholds.all_at(threshold)
+    def _for_call(self, threshold: float | None) -> Thresholds:
+        return self.thresholds if threshold is None else _as_thresholds(threshold)
 
     def _run(
         self,
@@ -128,18 +149,29 @@ class Detector:
                 on_fault(each)
                 continue
             square, found = each
-            result = fill(square.blank, found, square.extent, self.taxonomy, thresholds)
+            result = fill(
+                square.blank, found, square.extent, self.taxonomy, thresholds, square.given
+            )
             yield result
             # A frame is at hand while it is the newest. After that, it is read again if need be.
             if result.frame is not None:
                 result.pixels = None
 
 
+def _as_thresholds(value: Any) -> Thresholds:
+    levels = astuple(value) if isinstance(value, Thresholds) else (value,) * 3
+    try:
+        return Thresholds(*(Thresholds.all_at(float(each)).instances for each in levels))
+    except (TypeError, ValueError):
+        raise UserError(f"Give a threshold from 0 to 1, or Thresholds, not {value!r}.") from None
+
+
 def _is_one(images: object) -> bool:
     """An array of four axes is a batch."""
     if hasattr(images, "ndim"):
         return images.ndim != 4
-    return isinstance(images, str | bytes) or not isinstance(images, Iterable)
+    is_file = isinstance(images, str | bytes | bytearray) or hasattr(images, "read")
+    return is_file or not isinstance(images, Iterable)
 
 
 def _expand(inputs: Any) -> Iterator[Photo | UserError]:

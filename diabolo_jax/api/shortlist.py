@@ -1,6 +1,6 @@
 """From the model's padded arrays for one photo to the short lists of a result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from data_pipelines.photos import Size
+from data_pipelines.readers.boxes.entries import Detection
 from data_pipelines.scene import NONE
 from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.inference.thresholds import Thresholds, plain_verb_scores
@@ -21,23 +22,35 @@ Row = tuple[int, int, int, int, float]
 
 
 def fill(
-    blank: Result, found: "Found", extent: Size, taxonomy: Taxonomy, thresholds: Thresholds
+    blank: Result,
+    found: "Found",
+    extent: Size,
+    taxonomy: Taxonomy,
+    thresholds: Thresholds,
+    given: Sequence[Detection] | None = None,
 ) -> Result:
-    """`blank` with what passes the thresholds, in its own pixels."""
+    """`blank` with what passes the thresholds, in its own pixels.
+
+    Given boxes all keep their places, though only those that pass take part in interactions.
+    """
     size = blank.width, blank.height
     boxes, classes, scores = found.instances
     boxes = (boxes * np.tile(np.divide(size, extent), 2)).clip(0, size * 2).round(2)
     kept = _passes(scores, thresholds.instances) & (boxes[:, 2:] > boxes[:, :2]).all(1)
-    columns = (values[kept].tolist() for values in (boxes, classes, scores))
-    instances = tuple(
-        Instance(tuple(box), taxonomy.classes[label], _rounded(score))
-        for box, label, score in zip(*columns, strict=True)
-    )
+    if given is None:
+        slots = np.flatnonzero(kept).tolist()
+        instances = tuple(
+            Instance(tuple(boxes[at].tolist()), taxonomy.classes[classes[at]], _rounded(scores[at]))
+            for at in slots
+        )
+    else:
+        slots = list(range(len(given)))
+        instances = tuple(Instance(x.box, str(x.label), x.score, x.meta) for x in given)
     rows: list[Row] = []
     if found.triplets is not None:
         rows += _plain_rows(found.triplets, kept, taxonomy, thresholds.verbs)
         rows += _role_rows(found.triplets, kept, taxonomy, thresholds.triplets)
-    place = {slot: index for index, slot in enumerate(np.flatnonzero(kept).tolist())}
+    place = {slot: index for index, slot in enumerate(slots)}
     rows.sort(key=lambda row: (row[0], -row[-1]))
     interactions = tuple(
         Interaction(

@@ -7,19 +7,20 @@ import numpy as np
 from jaxtyping import Float
 
 from data_pipelines.readers.coco import Results
+from data_pipelines.readers.own.entries import MAX_INSTANCES
 from diabolo_jax.detection.nms import Instances
 
 Started = TypeVar("Started")
 
 
-def surest(results: Results, count: int) -> Results:
-    """The most confident boxes, best first."""
-    order = np.argsort(-results.scores, kind="stable")[:count]
-    return Results(*(values[order] for values in results))
+def padded(given: Sequence[Results], scales: Float[np.ndarray, "batch 2"], least: int) -> Instances:
+    """All of a batch's boxes, in the pixels of its squares.
 
-
-def padded(given: Sequence[Results], scales: Float[np.ndarray, "batch 2"], slots: int) -> Instances:
-    """A batch's boxes, in the pixels of its squares."""
+    The slots double from `least` until the boxes fit, so that few shapes are compiled.
+    """
+    most, slots = max(len(each.scores) for each in given), least
+    while slots < most:
+        slots = min(2 * slots, max(most, MAX_INSTANCES))
     shape = len(given), slots
     batch = Instances(
         np.zeros((*shape, 4), np.float32), np.zeros(shape, np.int32), np.zeros(shape, np.float32)

@@ -1,6 +1,8 @@
 """Runs a model over a split, and gathers what it finds for the evaluator."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,15 +10,26 @@ import jax
 import numpy as np
 
 from data_pipelines.batch import Photos
+from data_pipelines.coverage import check_same_split
+from data_pipelines.readers.boxes.reader import (
+    NOTHING,
+    as_arrays,
+    in_pixels,
+    read_boxes,
+    report_bare,
+)
 from data_pipelines.readers.boxes.source import BoxSource
-from data_pipelines.readers.coco import Results, read_results
+from data_pipelines.readers.coco import Results
 from data_pipelines.records import Records
 from data_pipelines.scene import NONE, Scene
 from data_pipelines.taxonomy import Id, Taxonomy
 from diabolo_jax.evaluation.predictions import DetectedBoxes, Predictions
-from diabolo_jax.inference.batching import one_behind, padded, surest
+from diabolo_jax.inference.batching import one_behind, padded
 from diabolo_jax.inference.found import Found
 from diabolo_jax.settings import Settings
+
+USUAL_SLOTS = 100
+"""Only a batch with a more crowded photo is padded further."""
 
 
 class Findings(NamedTuple):
@@ -43,9 +56,21 @@ def given_boxes(
     source: BoxSource, scenes: Sequence[Scene], records: Records, settings: Settings
 ) -> list[Results]:
     """For each of `scenes`, which are some or all of those in the records."""
-    path = Path(source.path).expanduser()
-    results = read_results(path, records.taxonomy, [scene.id for scene in scenes])
-    return [surest(each, settings.predict.max_instances) for each in results]
+    say, data = partial(print, file=sys.stderr), settings.data
+    folder = (
+        Path(data.photos).expanduser() if data.photos else Path(data.labels).expanduser().parent
+    )
+    files = {str(scene.id): folder / str(scene.id) for scene in records.scenes()}
+    photos = {
+        id: str(file) if data.dataset == "own" and file.is_file() else None
+        for id, file in files.items()
+    }
+    boxes = read_boxes(source, records.taxonomy, photos, say)
+    entries = {id: entry for (id, _), entry in boxes.entries.items()}
+    check_same_split(f"The boxes in {source.path}", [*entries, *boxes.strays], photos)
+    report_bare(source.path, [str(scene.id) for scene in scenes], boxes, say)
+    found = (in_pixels(entries.get(str(x.id), NOTHING), x.id, (x.width, x.height)) for x in scenes)
+    return [as_arrays(detections, records.taxonomy) for detections in found]
 
 
 def find_in_split(
@@ -56,7 +81,7 @@ def find_in_split(
 ) -> Iterator[Found]:
     """What is in each photo, in order, in its own pixels. Padding is not yet left out."""
     sizes = np.array([(scene.width, scene.height) for scene in scenes], np.float32)
-    slots = max(1, *(len(results.boxes) for results in given)) if given else 0
+    slots = min(max(1, *(len(each.boxes) for each in given)), USUAL_SLOTS) if given else 0
 
     def start(photos: Photos) -> tuple[Photos, np.ndarray, Found]:
         scales = np.maximum(photos.extents, 1) / sizes[photos.indices]

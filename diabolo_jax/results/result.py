@@ -26,6 +26,8 @@ class Instance:
     box: Box
     label: str
     score: float | None = None
+    meta: Any = field(default=None, hash=False)
+    """Anything of your own that came with a given box, such as its track."""
 
 
 @dataclass(frozen=True)
@@ -124,9 +126,8 @@ class Result:
 
 
 def _fields(finding: Instance | Interaction) -> dict[str, Any]:
-    return {
-        key: value for key, value in vars(finding).items() if key != "score" or value is not None
-    }
+    fields, optional = vars(finding), ("score", "meta")
+    return {key: x for key, x in fields.items() if key not in optional or x is not None}
 
 
 def _score(finding: Instance | Interaction) -> str:

@@ -16,8 +16,7 @@ from PIL import ExifTags, Image
 from data_pipelines import photos
 from data_pipelines.drawn import TAXONOMY, draw_scene
 from data_pipelines.scene import NONE
-from diabolo_jax import Detector, Instance, UserError
-from diabolo_jax.inference.thresholds import Thresholds
+from diabolo_jax import Detector, Instance, Thresholds, UserError
 from tests.data_pipelines.made_up import encode
 from tests.labels import plain_iou
 from tests.media import SEED, detector, png_that_claims, scene_photo, write_video
@@ -131,9 +130,66 @@ def test_given_boxes_come_back_with_their_interactions():
     assert [each.box for each in result.instances] == [tuple(each.box) for each in boxes]
     found, true = true_rows(result, 2)
     assert found == true
-    many = [{"box": [n, 0, 50, 50], "label": "ball", "score": 0.5 + n / 100} for n in range(30)]
-    best, none = detector()([PHOTO, PHOTO], boxes=[many, []])
-    assert ([each.box[0] for each in best.instances], none.instances) == ([*range(29, 9, -1)], ())
+
+
+def test_given_boxes_all_keep_their_order_and_their_meta():
+    scene = draw_scene(SEED)
+    faint = [Instance((n, 0, 50, 50), "ball", n / 1000, {"track": n}) for n in range(30)]
+    true = [
+        {"box": box, "label": TAXONOMY.classes[label], "confidence": np.float32(1)}
+        for box, label in zip(scene.boxes, scene.classes, strict=True)
+    ]
+    with pytest.warns(UserWarning, match="left out 1 of the boxes.*'yeti'"):
+        boxes = [[*faint, *true], [Instance((0, 0, 9, 9), "yeti")]]
+        result, none = detector()([scene_photo()] * 2, boxes=boxes, threshold=0.5)
+    assert (result.instances[:30], none.instances) == (tuple(faint), ())
+    assert [x.get("meta") for x in result.to_json()["instances"][29:31]] == [{"track": 29}, None]
+    found, rows = true_rows(result)
+    assert found == rows
+
+
+def test_a_stream_takes_yolos_files_and_warns_of_photos_without_boxes(tmp_path):
+    for name in ("a.png", "b.png"):
+        PHOTO.save(tmp_path / name)
+    (tmp_path / "a.txt").write_text("1 0.5 0.5 0.5 0.25 0.9")
+    with pytest.warns(UserWarning, match="no boxes for 1 of 2"):
+        a, b = detector().stream(tmp_path, boxes=tmp_path, box_classes="model")
+    assert (a.instances, b.instances) == ((Instance((48, 60, 144, 100), "ball", 0.9),), ())
+
+
+def test_open_files_are_read_from_their_start(tmp_path):
+    PHOTO.save(buffer := io.BytesIO(), "PNG")
+    PHOTO.save(path := tmp_path / "a.png")
+    with path.open("rb") as file, path.open() as text:
+        results = [detector()(buffer), *detector().stream(file)]
+        with pytest.raises(UserError, match='"rb"'):
+            detector()(text)
+    assert [*map(findings, results)] == [findings(detector()(PHOTO))] * 2
+
+
+def test_thresholds_may_be_one_number(monkeypatch):
+    expected = detector()(PHOTO, threshold="0.05")
+    monkeypatch.setattr(detector(), "thresholds", 0.05)
+    assert (detector().thresholds, detector()(PHOTO)) == (Thresholds(0.05, 0.05, 0.05), expected)
+    for wrong in (None, "high", Thresholds(30)):
+        with pytest.raises(UserError, match="from 0 to 1"):
+            detector().thresholds = wrong
+
+
+def test_every_thins_out_arrays_too():
+    frames = [np.zeros((8, width, 3), np.uint8) for width in range(8, 13)]
+    assert [result.width for result in detector().stream(frames, every=2)] == [8, 10, 12]
+    with pytest.raises(UserError, match="whole number"):
+        detector().stream(frames, every=1.5)
+
+
+def test_a_pickled_detector_works_and_a_forked_one_says_why_not(monkeypatch):
+    expected, pickled = detector()(PHOTO), pickle.dumps(detector())
+    assert pickle.loads(pickled)(PHOTO) == expected
+    monkeypatch.setattr("diabolo_jax.inference.engine._first_process", lambda: 0)
+    for each in (detector(), pickle.loads(pickled)):
+        with pytest.raises(UserError, match=r"forked.*spawn"):
+            each(PHOTO)
 
 
 @pytest.mark.parametrize("batch_size", [1, 4])

@@ -9,7 +9,7 @@ from data_pipelines.errors import UserError
 from data_pipelines.readers import coco
 from data_pipelines.readers.draft import MISSING_PHOTOS
 from data_pipelines.readers.releases import CocoPart
-from data_pipelines.readers.taxonomies import COCO_CLASSES, VCOCO
+from data_pipelines.readers.taxonomies import COCO_CLASSES
 from tests.data_pipelines.releases import box, ids_of, instances, write, write_photo
 
 
@@ -98,43 +98,3 @@ def test_the_sample_reads_as_in_pycocotools(shared):
         assert ids == [each["category_id"] for each in boxes]
         sized = np.hstack([scene.boxes[:, :2], scene.boxes[:, 2:] - scene.boxes[:, :2]])
         assert np.allclose(sized.ravel(), [value for each in boxes for value in each["bbox"]])
-
-
-def results(tmp_path, photos, ids, category=90):
-    rows = [box(0, photo, category, score=0.5) for photo in photos]
-    return coco.read_results(write(tmp_path / "boxes.json", rows), VCOCO, ids)
-
-
-def test_results_follow_the_order_of_the_ids(tmp_path):
-    two, none, one = results(tmp_path, [1, "3", 3, 99], ids=[3, 2, 1])
-    assert two.boxes.tolist() == [[1, 2, 11, 22]] * 2
-    assert none.boxes.shape == (0, 4)
-    assert (one.classes.tolist(), one.scores.tolist()) == ([79], [0.5])
-
-
-@pytest.mark.parametrize("photos", [[], [1]])
-def test_few_results_are_no_mistake(tmp_path, photos):
-    found = results(tmp_path, photos, ids=[1, 2, 3])
-    assert sum(len(each.scores) for each in found) == len(photos)
-
-
-@pytest.mark.parametrize("photos", [[7], [1, 7, 8]])
-def test_results_for_another_split_are_refused(tmp_path, photos):
-    with pytest.raises(UserError, match=r"boxes\.json seem to be for another split.*such as '7"):
-        results(tmp_path, photos, ids=[1, 2, 3])
-
-
-def test_results_for_part_of_the_split_may_name_a_stray_photo(tmp_path):
-    found = results(tmp_path, [1, 2, 99], ids=range(1, 7))
-    assert [len(each.scores) for each in found] == [1, 1, 0, 0, 0, 0]
-
-
-def test_logits_are_not_taken_for_scores(tmp_path):
-    path = write(tmp_path / "boxes.json", [box(1, 1, 1, score=-2.5)])
-    with pytest.raises(UserError, match=r"boxes\.json, photo 1: .* -2\.5"):
-        coco.read_results(path, VCOCO, [1])
-
-
-def test_results_with_an_unknown_category_are_refused(tmp_path):
-    with pytest.raises(UserError, match=r"boxes\.json, photo 1: unknown category_id 0"):
-        results(tmp_path, [1], ids=[1], category=0)
