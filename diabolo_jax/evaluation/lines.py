@@ -1,8 +1,6 @@
 """The JSON Lines that `predict` writes, as predictions."""
 
-import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,10 +8,11 @@ from pathlib import Path
 
 from data_pipelines.coverage import check_same_split
 from data_pipelines.errors import UserError
+from data_pipelines.readers.boxes.matching import match
 from data_pipelines.readers.own.entries import Entry, Interaction
 from data_pipelines.readers.own.json_lines import read_lines
 from data_pipelines.scene import Scene, Upright
-from data_pipelines.taxonomy import Taxonomy
+from data_pipelines.taxonomy import Id, Taxonomy
 from diabolo_jax.evaluation.columns import Columns, Row, listed
 from diabolo_jax.evaluation.predictions import Predictions
 
@@ -32,17 +31,16 @@ def holds_lines(path: Path) -> bool:
 
 
 def read_predicted_lines(path: Path, scenes: Sequence[Scene], taxonomy: Taxonomy) -> Predictions:
-    columns, find = Columns(path, taxonomy), _SceneFinder(scenes)
-    places: dict[str | int, str] = {}
+    columns, entries = Columns(path, taxonomy), list(read_lines(path, path.parent))
+    named = _find_scenes(path, [entry.line.image for entry in entries], scenes)
+    places: dict[Id, str] = {}
     verbs: set[str] = set()
-    others = 0
-    for entry in read_lines(path, path.parent):
-        scene = find(entry.photo)
-        id = scene.id if scene else os.path.normpath(entry.photo)
+    for entry in entries:
+        scene = named.get(entry.line.image)
+        id = scene.id if scene else str(entry.photo)
         if (first := places.setdefault(id, entry.place)) != entry.place:
             raise entry.fault(f"{first} is about the same photo, {id}. Keep one of them.")
         verbs.update(each.verb for each in entry.line.interactions or ())
-        others += not scene
         for row in _rows(entry, scene, taxonomy) if scene else ():
             columns.add(columns.blank | row, len(places))
     check_same_split(f"The lines of {path}", places, [scene.id for scene in scenes])
@@ -55,27 +53,18 @@ def read_predicted_lines(path: Path, scenes: Sequence[Scene], taxonomy: Taxonomy
         )
     if verbs - known:
         notes.append(f"Verbs that the labels lack, left out: {listed(verbs - known)}.")
-    if others:
+    if others := len(entries) - len(named):
         notes.append(f"Lines left out for naming another photo: {others:,}.")
     return replace(columns.predictions(), notes=notes)
 
 
-class _SceneFinder:
-    def __init__(self, scenes: Sequence[Scene]) -> None:
-        self.by_id = {str(scene.id): scene for scene in scenes}
-        files = {s: s.image.path if isinstance(s.image, Upright) else s.image for s in scenes}
-        self.by_path = {_real(file): s for s, file in files.items() if isinstance(file, Path)}
-
-    def __call__(self, photo: Path) -> Scene | None:
-        coco = re.fullmatch(r"(?:COCO_\w+_)?(\d{12})", photo.stem)
-        ids = [str(int(coco[1])), f"HO{int(coco[1]):010}"] if coco else []
-        ids += re.findall(r"^H[HO]\d{10}$", photo.stem)
-        named = (self.by_id[id] for id in ids if id in self.by_id)
-        return self.by_path.get(_real(photo)) or next(named, None)
-
-
-def _real(path: Path) -> str:
-    return unicodedata.normalize("NFC", os.path.realpath(path))
+def _find_scenes(path: Path, names: list[str], scenes: Sequence[Scene]) -> dict[str, Scene]:
+    by_id = {str(scene.id): scene for scene in scenes}
+    files = {
+        id: str(scene.image.path) if isinstance(scene.image, Upright) else None
+        for id, scene in by_id.items()
+    }
+    return {name: by_id[ids[0]] for name, ids in match(path, names, files).items() if ids}
 
 
 def _rows(entry: Entry, scene: Scene, taxonomy: Taxonomy) -> Iterator[Row]:

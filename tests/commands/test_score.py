@@ -179,7 +179,7 @@ def test_true_labels_read_back_score_100(own, tmp_path, flags, photos):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ([{"image": "elsewhere/0/a.png"}], "another split"),
+        ([{"image": "1/a.png"}], "another split"),
         ([{}, {"image": "1/../0/a.png"}], "line 2: line 1 is about the same photo"),
         ([{"width": 64, "height": 48}], "another scale"),
         ([{"interactions": [{"subject": 0, "verb": "Cut"}]}], "has the verbs 'Cut'"),
