@@ -7,7 +7,7 @@ from textwrap import fill
 
 from data_pipelines import examples
 from data_pipelines.manifest import Manifest
-from data_pipelines.scene import VERB, Scene
+from data_pipelines.scene import SUBJECT, VERB, Scene
 from data_pipelines.settings import DataSettings
 from data_pipelines.taxonomy import Taxonomy
 
@@ -25,6 +25,8 @@ class Summary:
     boxes: int
     classes: Mapping[str, int]
     """The boxes by class."""
+    subjects: Mapping[str, int]
+    """The interactions by their subject's class."""
     interactions: Mapping[str, int]
     """By verb."""
     faults: Mapping[str, Sequence[str]]
@@ -40,7 +42,7 @@ class Summary:
         if len(self.classes) <= CLASSES_SHOWN:
             lines.append(_counts("class", self.classes))
         if self.interactions:
-            lines.append(_counts("verb", self.interactions))
+            lines += [_counts("subject", self.subjects), _counts("verb", self.interactions)]
         for why, names in self.faults.items():
             lines.append(f"  {why}: {len(names):,}")
             lines += [f"    {name}" for name in names[:NAMES_SHOWN]]
@@ -57,10 +59,12 @@ def _counts(kind: str, counts: Mapping[str, int]) -> str:
 
 def summarise(manifest: Manifest, scenes: Sequence[Scene], settings: DataSettings) -> Summary:
     classes: Counter[int] = Counter()
+    subjects: Counter[int] = Counter()
     verbs: Counter[int] = Counter()
     adjusted: Counter[str] = Counter()
     for scene in scenes:
         classes.update(scene.classes.tolist())
+        subjects.update(scene.classes[scene.interactions[:, SUBJECT]].tolist())
         verbs.update(scene.interactions[:, VERB].tolist())
         adjusted.update(_adjustments(scene, manifest.taxonomy, settings))
     return Summary(
@@ -68,6 +72,11 @@ def summarise(manifest: Manifest, scenes: Sequence[Scene], settings: DataSetting
         photos=len(scenes),
         boxes=sum(len(scene.boxes) for scene in scenes),
         classes={name: classes[i] for i, name in enumerate(manifest.taxonomy.classes)},
+        subjects={
+            name: subjects[i]
+            for i, name in enumerate(manifest.taxonomy.classes)
+            if name in manifest.taxonomy.subjects
+        },
         interactions={verb.name: verbs[i] for i, verb in enumerate(manifest.taxonomy.verbs)},
         faults=manifest.faults,
         adjusted=dict(+adjusted),

@@ -236,6 +236,7 @@ def test_the_summary_counts_what_is_there_and_what_is_lost(monkeypatch, settings
     assert str(summary).splitlines() == [
         "evaluation: 1 photos, 4 boxes, 4 interactions",
         "  by class: person=4, ball=0, knife=0",
+        "  by subject: person=4",
         "  by verb: sit=3, hold=1, cut=0",
         "  photos that are missing: 7",
         *(f"    {i}.jpg" for i in range(5)),
