@@ -18,6 +18,7 @@ MAX_INTERACTIONS = 10_000
 MAX_NAME = 100
 SPLITS = ("train", "val", "test")
 
+Box = tuple[float, float, float, float]
 Pixels = Annotated[int, msgspec.Meta(gt=0)]
 
 
@@ -26,7 +27,7 @@ class Strict(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 
 
 class Instance(Strict):
-    box: tuple[float, float, float, float]
+    box: Box
     label: str
     crowd: bool = False
     labelled: bool = True
@@ -81,6 +82,8 @@ def checked(entry: Entry) -> Entry:
     try:
         _check_limits(line)
         _tidy(line)
+        if not entry.in_percent:
+            _check_pixels(line)
         _check_boxes(line.instances)
         for interaction in line.interactions or ():
             _check_interaction(interaction, line.instances)
@@ -102,6 +105,19 @@ def tidy_name(text: str) -> str:
 
 def has_controls(text: str) -> bool:
     return bool(re.search(r"[\x00-\x1f\x7f-\x9f]", text))
+
+
+def box_between(x1: float, y1: float, x2: float, y2: float) -> Box:
+    """From any two opposite corners, as a box that was dragged past its own edge has them."""
+    (x1, x2), (y1, y2) = sorted((x1, x2)), sorted((y1, y2))
+    return x1, y1, x2, y2
+
+
+def quarter_turns(degrees: float, box: str) -> int:
+    """From 0 to 3. No upright box can stand for one at any other angle."""
+    if not min(degrees % 90, -degrees % 90) <= 0.01:
+        raise UserError(f"{box} is rotated by {degrees:g} degrees. Set its rotation to 0.")
+    return round(degrees / 90) % 4
 
 
 def explain(error: msgspec.ValidationError, keys: tuple[str, ...]) -> str:
@@ -142,6 +158,14 @@ def _tidy(line: Line) -> None:
     line.split = (line.split or "").strip().lower() or None
     if line.split not in (None, *SPLITS):
         raise UserError(f"the split is {line.split[:MAX_NAME]!r}. Write train, val or test.")
+
+
+def _check_pixels(line: Line) -> None:
+    if 0 < max((max(instance.box) for instance in line.instances), default=0) <= 1:
+        raise UserError(
+            "every coordinate is at most 1, so the boxes are probably fractions of the photo. "
+            "Multiply x by its width and y by its height, to give pixels."
+        )
 
 
 def _check_boxes(instances: list[Instance]) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from data_pipelines.errors import UserError
-from data_pipelines.readers.files import read_json
+from data_pipelines.readers.files import read_bytes, read_json, refuse_repeated_keys
 from data_pipelines.readers.own.entries import Entry, Interaction, Strict, tidy_name
 from data_pipelines.taxonomy import Category, Protocol, Targets, Taxonomy, Verb
 
@@ -64,6 +64,7 @@ def lookalikes(taxonomy: Taxonomy) -> Iterator[str]:
 def _read_given(file: Path) -> Given:
     given = read_json(file, Given, "a taxonomy (docs/labels.md)")
     try:
+        refuse_repeated_keys(read_bytes(file))
         return Given(
             given.classes and [tidy_name(name) for name in given.classes],
             given.subjects and [tidy_name(name) for name in given.subjects],

@@ -1,6 +1,5 @@
 """Our own format: a line of JSON for each photo."""
 
-import unicodedata
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -9,6 +8,8 @@ import msgspec
 from PIL import Image
 
 from data_pipelines.errors import UserError
+from data_pipelines.readers.files import refuse_repeated_keys
+from data_pipelines.readers.own.addresses import as_spelt_on_disk
 from data_pipelines.readers.own.entries import (
     Entry,
     Instance,
@@ -33,7 +34,6 @@ def read_lines(file: Path, folder: Path) -> Iterator[Entry]:
             try:
                 if (line := _decode(text)) is None:
                     continue
-                _check_pixels(line)
                 photo = _photo(line, folder)
             except UserError as error:
                 raise UserError(f"{file}, line {number}: {error}") from None
@@ -48,6 +48,7 @@ def _decode(text: str) -> Line | None:
     # Files that were joined have a byte-order mark at the start of each part.
     if not (text := text.removeprefix("\ufeff").strip()):
         return None
+    refuse_repeated_keys(text)
     try:
         return _DECODER.decode(text)
     except UnicodeError:
@@ -62,14 +63,6 @@ def _decode(text: str) -> Line | None:
         ) from None
 
 
-def _check_pixels(line: Line) -> None:
-    if 0 < max((max(instance.box) for instance in line.instances), default=0) <= 1:
-        raise UserError(
-            "every coordinate is at most 1, so the boxes are probably fractions of the photo. "
-            "Multiply x by its width and y by its height, to give [x1, y1, x2, y2] in pixels."
-        )
-
-
 def _photo(line: Line, folder: Path) -> Path:
     name = line.image.strip().replace("\\", "/")
     if not name or has_controls(name):
@@ -77,14 +70,10 @@ def _photo(line: Line, folder: Path) -> Path:
             f"the image is {line.image!r}. Give the photo's path, with / between folders: "
             r"JSON takes a single backslash, as in \n or \t, for another character."
         )
-    photo = folder / name
+    photo = as_spelt_on_disk(folder, name)
     if line.frame is not None and photo.suffix.lower() not in Image.registered_extensions():
         raise UserError(
             f"this is a frame of the video {name}, and training reads photos. "
             "Run `diabolo predict` with --frames=DIR, which saves each frame as a photo."
         )
-    if name.isascii():
-        return photo
-    # macOS writes an accent apart from its letter, and other systems together with it.
-    spellings = name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)
-    return next((folder / each for each in spellings if (folder / each).exists()), photo)
+    return photo

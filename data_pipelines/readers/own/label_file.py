@@ -1,12 +1,12 @@
-"""A user's label file in either format, and the scenes of each side of it."""
+"""A user's label file in any format, and the scenes of each side of it."""
 
-import codecs
+import copy
 import hashlib
 import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,9 +17,8 @@ from data_pipelines.errors import MissingDataError, UserError
 from data_pipelines.readers.draft import MISSING_PHOTOS, UNREADABLE_PHOTOS, Dropped
 from data_pipelines.readers.own import splits
 from data_pipelines.readers.own.entries import Entry
+from data_pipelines.readers.own.formats import FORMATS, read_entries
 from data_pipelines.readers.own.gathering import gather, lookalikes
-from data_pipelines.readers.own.json_lines import read_lines
-from data_pipelines.readers.own.label_studio import read_tasks
 from data_pipelines.scene import NONE, Scene, Upright, without_redundant
 from data_pipelines.settings import DataSettings
 from data_pipelines.source import Split
@@ -35,7 +34,7 @@ MARGIN = 0.1
 class _Content(NamedTuple):
     entries: list[Entry]
     taxonomy: Taxonomy
-    dropped: Dropped
+    dropped: dict[str, list[str]]
 
 
 class LabelFile:
@@ -49,8 +48,7 @@ class LabelFile:
         self.taxonomy_file = absolute(settings.taxonomy) if settings.taxonomy else None
         if not self.path.is_file():
             raise UserError(
-                f"There is no file {self.path}. Set --config.data.labels to your labels, "
-                "as JSON Lines or as Label Studio's JSON export."
+                f"There is no file {self.path}. Set --config.data.labels to one file. {FORMATS}"
             )
 
     @property
@@ -87,27 +85,13 @@ class LabelFile:
 
     @cached_property
     def _content(self) -> _Content:
-        dropped: Dropped = defaultdict(list)
-        with self.path.open("rb") as file:
-            is_list = file.read(4096).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[")
-        entries = list(
-            read_tasks(self.path, self.folder, dropped)
-            if is_list
-            else read_lines(self.path, self.folder)
-        )
-        if not any(entry.line.instances for entry in entries):
-            raise UserError(f"{self.path} holds no box. docs/labels.md describes the formats.")
-        first: dict[str, Entry] = {}
-        for entry in entries:
-            if (other := first.setdefault(os.path.normpath(entry.photo), entry)) is not entry:
-                raise entry.fault(
-                    f"{entry.photo} is also the photo of {other.place}. "
-                    "Keep all of a photo's labels in one place."
-                )
-        taxonomy = gather(entries, self.taxonomy_file)
-        if pairs := list(lookalikes(taxonomy)):
-            dropped[LOOKALIKES] = pairs
-        return _Content(entries, taxonomy, dropped)
+        files = filter(None, (self.path, self.taxonomy_file))
+        content = _parse(self.path, self.folder, self.taxonomy_file, tuple(map(_digest, files)))
+        if not all(_stat(entry.photo) for entry in content.entries):
+            _parse.cache_clear()  # The photos are looked for again the next time.
+        # A caller may give the lines a split, which no other caller should see.
+        entries = [each._replace(line=copy.copy(each.line)) for each in content.entries]
+        return content._replace(entries=entries)
 
     def _scenes(
         self, entries: list[Entry], taxonomy: Taxonomy, dropped: Dropped
@@ -128,6 +112,33 @@ class LabelFile:
             if (abs(scene.boxes / (size * 2) - 0.5) > 0.5 + MARGIN).any():
                 dropped[FAR_OUTSIDE].append(name)
             yield scene
+
+
+@lru_cache(2)
+def _parse(path: Path, folder: Path, taxonomy_file: Path | None, _digests: object) -> _Content:
+    """A command asks for the same labels several times. `_digests` tells when they have changed."""
+    dropped: Dropped = defaultdict(list)
+    entries = list(read_entries(path, folder, dropped))
+    if not any(entry.line.instances for entry in entries):
+        raise UserError(f"{path} holds no box with a class. docs/labels.md describes the formats.")
+    first: dict[str, Entry] = {}
+    for entry in entries:
+        if (other := first.setdefault(os.path.normpath(entry.photo), entry)) is not entry:
+            raise entry.fault(
+                f"{entry.photo} is also the photo of {other.place}. "
+                "Keep all of a photo's labels in one place."
+            )
+    taxonomy = gather(entries, taxonomy_file)
+    dropped[LOOKALIKES] += lookalikes(taxonomy)
+    return _Content(entries, taxonomy, {why: names for why, names in dropped.items() if names})
+
+
+def _digest(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def absolute(path: str) -> Path:

@@ -44,7 +44,7 @@ AS_PEOPLE_SAVE_IT = {
     "indented": lambda text: text.replace('{"image"', '  {"image"'),
     "numbers as text": lambda text: text.replace("[2, 4,", '["2", 4.0,').replace(": 0", ": 0.0"),
     "as predict writes it": with_scores,
-    "with notes": lambda text: text.replace('"image"', '"meta": {"by": "me"}, "image"'),
+    "with notes": lambda text: text.replace('{"', '{"meta": {"images": [], "annotations": 1}, "'),
 }
 
 
@@ -85,6 +85,8 @@ MISTAKES = [
     (second(width=10**5, height=10**5), "pixels are over the limit of 120,000,000"),
     (second(cast=CAST * 334), "1,002 instances are over the limit of 1,000"),
     (second(meta="x" * 10**6), "limit of 1,000,000 characters"),
+    (second()[:-1] + ', "interactions": []}', "the key 'interactions' is repeated"),
+    (second().replace('"verb"', '"verb": "eat", "v\\u0065rb"'), "the key 'verb' is repeated"),
     (second()[:-5], "one whole JSON object"),
     (second().replace("b.jpg", "photos\\b.jpg"), "single backslash"),
     (json.dumps(line("clip.mp4", frame=0, time=0.0)), "video clip.mp4.*--frames=DIR"),
@@ -106,7 +108,7 @@ def test_another_encoding_is_refused(encoding, tmp_path):
     settings = write(tmp_path, LINES)
     path = tmp_path / "labels.jsonl"
     path.write_text(path.read_text(encoding="utf-8"), encoding=encoding)
-    with pytest.raises(UserError, match=r"line 1: .*Save the file as UTF-8"):
+    with pytest.raises(UserError, match=r"labels\.jsonl.*Save the file as UTF-8"):
         read(settings)
 
 

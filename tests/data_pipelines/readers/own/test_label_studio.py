@@ -4,7 +4,9 @@ import pytest
 
 from data_pipelines.errors import UserError
 from data_pipelines.readers.draft import MISSING_PHOTOS
-from data_pipelines.readers.own.label_studio import OTHER_RESULTS, SEVERAL_ANNOTATIONS, UNANNOTATED
+from data_pipelines.readers.own.addresses import NO_FILE
+from data_pipelines.readers.own.label_studio import LOST_TARGET, OTHER_RESULTS, WITHOUT_CLASS
+from data_pipelines.readers.own.label_studio_tasks import SEVERAL_ANNOTATIONS, UNANNOTATED
 from data_pipelines.scene import NONE
 from tests.data_pipelines.own_labels import in_words, read, settings_for, write_photo
 
@@ -46,6 +48,59 @@ def test_percentages_become_pixels_and_relations_follow_their_direction(tmp_path
     pairs = [(0, "hold", 2), (0, "watch", 2), (1, "kick", 2), (0, "hug", 1), (1, "hug", 0)]
     expected = {(*pair, NONE) for pair in [*pairs, (1, "run", NONE)]}
     assert in_words(split.scenes[0], split.taxonomy) == expected
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "width", "height", "rotation"),
+    [
+        (16, 36, 32, -12, 0),
+        (48, 24, -32, 12, 360),
+        (48, 36, 32, 12, 180),
+        (48, 24, 32, -12, -179.9999),
+        (48, 24, 12, 32, 90),
+        (16, 36, 12, 32, 270),
+        (16, 24, 12, -32, 90),
+    ],
+)
+def test_a_flipped_or_turned_box_is_the_one_on_the_screen(tmp_path, x, y, width, height, rotation):
+    shares = {"x": x / 0.64, "y": y / 0.48, "width": width / 0.64, "height": height / 0.48}
+    photo = {"original_width": 64, "original_height": 48, "image_rotation": 90}
+    split = exported(tmp_path, task([rectangle("a", "dog", rotation=rotation, **shares) | photo]))
+    assert split.scenes[0].boxes.tolist() == [[16, 24, 48, 36]]
+
+
+def test_a_box_without_a_class_is_left_out_and_teaches_nobody_a_false_no(tmp_path):
+    strays = [rectangle("x", "", rectanglelabels=[]), rectangle("y", "", rectanglelabels=None)]
+    links = [relation(*each, "hold") for each in ("ac", "bc", "bx", "ya")]
+    split = exported(tmp_path, task(strays + BOXES + links))
+    assert split.scenes[0].labelled.tolist() == [True, False, False]
+    assert in_words(split.scenes[0], split.taxonomy) == {(0, "hold", 2, NONE)}
+    assert split.dropped == {
+        WITHOUT_CLASS: ["task 17: 'x'", "task 17: 'y'"],
+        LOST_TARGET: ["task 17: 'b'"],
+    }
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "data:image/png;base64," + "AAA/\n" * 9000,
+        "http://[a/a.jpg",
+        "/data/upload/?d=/",
+        "a/" * 9000,
+    ],
+    ids=["embedded", "malformed", "empty", "endless"],
+)
+def test_an_address_that_names_no_file_is_named(tmp_path, address):
+    split = exported(tmp_path, task(id=1), task(image=address))
+    assert (len(split.scenes), split.dropped) == (1, {NO_FILE: [f"task 17: {address[:40]!r}"]})
+    with pytest.raises(UserError, match=r"task 17: .* names no photo's file"):
+        exported(tmp_path, task(image=address))
+
+
+def test_a_name_too_long_for_a_file_is_a_missing_photo(tmp_path):
+    split = exported(tmp_path, task(id=1), task(image="a" * 300 + ".jpg"))
+    assert split.dropped[MISSING_PHOTOS][0].endswith("(task 17)")
 
 
 def test_a_project_of_ones_own_making_is_read(tmp_path):
@@ -112,7 +167,7 @@ def test_a_missing_photo_is_not_taken_for_its_namesake(tmp_path):
     ("mistaken", "cause"),
     [
         (task([rectangle("a", "person", rotation=12.5)]), "rotated by 12.5 degrees"),
-        (task([rectangle("a", "person", rectanglelabels=[])]), "has 0 classes"),
+        (task([rectangle("a", "person", rectanglelabels=["a", "b"])]), "has 2 classes"),
         (task([rectangle("a", "person", x=None)]), "lacks x"),
         (task([rectangle("a", "person", x=[])]), r"result\[0\].value.x"),
         (task([*BOXES, BOXES[0]]), "same id"),
@@ -125,4 +180,4 @@ def test_a_missing_photo_is_not_taken_for_its_namesake(tmp_path):
 )
 def test_a_mistake_is_named_with_its_task_and_cause(mistaken, cause, tmp_path):
     with pytest.raises(UserError, match=rf"export\.json, task 17: .*{cause}"):
-        exported(tmp_path, mistaken)
+        exported(tmp_path, task(image="b.jpg", id=1), mistaken)
