@@ -29,7 +29,7 @@ def find(settings: DataSettings, stream: Stream) -> Source:
         raise UserError("data.dataset=coco has no interactions. Set data.batch_interactions=0.")
     if settings.dataset == "own" and stream != "plain":
         return own.source(settings, stream)
-    if absent := _absent(settings, stream):
+    if absent := _absent(settings, stream, photos=True):
         # Whoever trains needs the other streams as well, and should hear of it all at once.
         require(absent if stream == "evaluation" else absent + absent_files(settings))
     root = _root(settings)
@@ -56,7 +56,8 @@ def absent_files(settings: DataSettings) -> list[Absent]:
     return [file for stream in used if used[stream] for file in _absent(settings, stream)]
 
 
-def _absent(settings: DataSettings, stream: Stream) -> list[Absent]:
+def _absent(settings: DataSettings, stream: Stream, photos: bool = True) -> list[Absent]:
+    """Without `photos`, leaves out the folders that hold only some of a split's photos."""
     root, split = _root(settings), _split(settings, stream)
     train, val = coco_release(root)
     if settings.dataset == "drawn":
@@ -69,7 +70,8 @@ def _absent(settings: DataSettings, stream: Stream) -> list[Absent]:
         return val.absent()
     if settings.dataset == "vcoco":
         return VcocoSplit(root, split).absent() + (val if split == "test" else train).absent()
-    return H2oRelease(root).absent(_h2o_file_split(split))
+    split = _h2o_file_split(split)
+    return H2oRelease(root).absent(split) + (h2o.absent_photos(root, split) if photos else [])
 
 
 def _absent_lists(root: Path, dataset: str) -> list[Absent]:

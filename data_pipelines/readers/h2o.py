@@ -18,11 +18,12 @@ from data_pipelines.readers.draft import (
 )
 from data_pipelines.readers.files import read_ids, read_json
 from data_pipelines.readers.h2o_entities import read_entities
-from data_pipelines.readers.releases import H2oSplit
+from data_pipelines.readers.h2o_faults import make_ids_unique, unlabel_dangling
+from data_pipelines.readers.releases import Absent, H2oRelease, H2oSplit, coco_release
 from data_pipelines.readers.taxonomies import OTHER
 from data_pipelines.readers.verb_lists import add_actions, read_verb_lists
 from data_pipelines.source import Split
-from data_pipelines.taxonomy import Taxonomy
+from data_pipelines.taxonomy import Id, Taxonomy
 
 STRAY_VERB = "aim/shoot"
 STRAY_ACTIONS = f"uses of {STRAY_VERB}, which is not one of H2O's verbs"
@@ -43,19 +44,33 @@ class _Metadata(msgspec.Struct):
     images: list[_Origin]
 
 
+class _Image(msgspec.Struct):
+    id: Id
+
+
+class _Images(msgspec.Struct):
+    images: list[_Image]
+
+
 def read_split(files: H2oSplit, taxonomy: Taxonomy, part: str) -> Split:
     """All of `trainval` or `test`; or `val`, a stable tenth of `trainval`; or `train`, the rest."""
     ids = read_ids(files.ids)
     if part in ("train", "val"):
         ids = [id for id in ids if _is_held_out(id) == (part == "val")]
     dropped: Dropped = defaultdict(list)
-    photos = _find_photos(ids, files.photos, files.coco_photos)
-    if missing := [id for id in ids if id not in photos]:
-        dropped[MISSING_PHOTOS] = missing
+    labelled, photos = _labelled(ids, files), {}
+    found = _find_photos(ids, files)
+    for id in ids:
+        if id in labelled and id in found:
+            photos[id] = found[id]
+        else:
+            dropped[MISSING_PHOTOS if id in labelled else UNLABELLED_PHOTOS].append(id)
     if isinstance(files.labels, Path):
-        drafts = _per_photo_drafts(files.labels, photos, dropped)
+        folder = files.labels
+        read = (read_entities(folder / f"{id}.json", photos[id], dropped) for id in photos)
+        drafts: Iterable[Draft] = filter(None, read)
     else:
-        drafts = _verb_list_drafts(*files.labels, photos, taxonomy, dropped)
+        drafts = _verb_list_drafts(*files.labels, photos, taxonomy)
     return to_split(drafts, taxonomy, dropped)
 
 
@@ -70,7 +85,28 @@ def to_split(drafts: Iterable[Draft], taxonomy: Taxonomy, dropped: Dropped) -> S
         for stray in [action for action in draft.actions if action.verb == STRAY_VERB]:
             dropped[STRAY_ACTIONS].append(str(draft.id))
             draft.actions.remove(stray)
+        make_ids_unique(draft, dropped)
+        unlabel_dangling(draft, dropped)
     return resolve(drafts, taxonomy, dropped)
+
+
+def absent_photos(root: Path, split: str) -> list[Absent]:
+    """The folders that would hold the photos which a split lacks. `HO` photos come from COCO."""
+    release = H2oRelease(root)
+    from_coco = [file for part in coco_release(root) for file in part.absent(labels=False)]
+    own = (
+        []
+        if release.named(f"{split}_images")
+        else [Absent("H2O", release.folder, f"{split}_images/")]
+    )
+    if not own and not from_coco:
+        return []
+    if release.absent(split):
+        return own + from_coco if own else []
+    files = release.split(split)
+    ids = _labelled(read_ids(files.ids), files)
+    in_coco = {_coco_id(id) is not None for id in ids - _find_photos(ids, files).keys()}
+    return (own if False in in_coco else []) + (from_coco if True in in_coco else [])
 
 
 def read_coco_ids(lists: Sequence[Path], metadata: Sequence[Path]) -> set[str]:
@@ -91,12 +127,18 @@ def _is_held_out(id: str) -> bool:
     return int.from_bytes(hashlib.sha256(id.encode()).digest()) % 10 == 0
 
 
-def _find_photos(
-    ids: Sequence[str], folders: Sequence[Path], coco_folders: Sequence[Path]
-) -> dict[str, Path]:
-    files = (path for folder in folders for path in sorted(folder.iterdir()))
-    own = {path.stem: path for path in files if path.suffix.lower() in (".jpg", ".jpeg", ".png")}
-    found = {id: own.get(id) or _coco_photo(id, coco_folders) for id in ids}
+def _labelled(ids: Sequence[str], files: H2oSplit) -> set[str]:
+    """The lists also name photos that have no labels, which nobody needs."""
+    if isinstance(files.labels, Path):
+        return {id for id in ids if (files.labels / f"{id}.json").is_file()}
+    images = read_json(files.labels[0], _Images, "a COCO instances file").images
+    return {str(image.id) for image in images}.intersection(ids)
+
+
+def _find_photos(ids: Iterable[str], files: H2oSplit) -> dict[str, Path]:
+    paths = (path for folder in files.photos for path in sorted(folder.iterdir()))
+    own = {path.stem: path for path in paths if path.suffix.lower() in (".jpg", ".jpeg", ".png")}
+    found = {id: own.get(id) or _coco_photo(id, files.coco_photos) for id in ids}
     return {id: path for id, path in found.items() if path}
 
 
@@ -111,28 +153,11 @@ def _coco_photo(id: str, folders: Sequence[Path]) -> Path | None:
     return next(filter(Path.is_file, candidates), None)
 
 
-def _per_photo_drafts(
-    folder: Path, photos: Mapping[str, Path], dropped: Dropped
-) -> Iterator[Draft]:
-    for id, photo in photos.items():
-        if not (path := folder / f"{id}.json").is_file():
-            dropped[UNLABELLED_PHOTOS].append(id)
-        elif draft := read_entities(path, photo, dropped):
-            yield draft
-
-
 def _verb_list_drafts(
-    instances: Path,
-    interactions: Path,
-    photos: Mapping[str, Path],
-    taxonomy: Taxonomy,
-    dropped: Dropped,
+    instances: Path, interactions: Path, photos: Mapping[str, Path], taxonomy: Taxonomy
 ) -> Iterator[Draft]:
     drafts = coco.read_instances(instances, only=photos).drafts
     add_actions(drafts, read_verb_lists(interactions), taxonomy, interactions)
     for id, photo in photos.items():
-        if id in drafts:
-            drafts[id].image = photo
-            yield drafts[id]
-        else:
-            dropped[UNLABELLED_PHOTOS].append(id)
+        drafts[id].image = photo
+        yield drafts[id]

@@ -1,15 +1,27 @@
 """H2O's own label format: a file of entities for each photo."""
 
+import re
 from pathlib import Path
 
 import msgspec
 from PIL import Image
 
-from data_pipelines.readers.draft import UNREADABLE_PHOTOS, Action, Draft, Dropped, Instance
+from data_pipelines.readers.draft import (
+    UNLABELLED_PHOTOS,
+    UNREADABLE_PHOTOS,
+    Action,
+    Draft,
+    Dropped,
+    Instance,
+)
 from data_pipelines.readers.files import read_json
+from data_pipelines.readers.h2o_faults import make_ids_unique
 from data_pipelines.readers.taxonomies import H2O
 from data_pipelines.taxonomy import Id
 
+FOREIGN_ENTITIES = "entities of another photo"
+
+_EXCLUSIVE = {verb.name for verb in H2O.verbs if verb.category.exclusive}
 _ROLE_COUNTS = {verb.name: len(verb.roles) for verb in H2O.verbs}
 
 
@@ -24,11 +36,12 @@ class _Action(msgspec.Struct, rename="camel"):
     instrument_id: Id | None = None
 
 
-class _Entity(msgspec.Struct):
+class _Entity(msgspec.Struct, rename="camel"):
     id: Id
     category: str
     geometry: _Geometry
     actions: list[_Action] | None = None
+    source_id: Id | None = None
 
 
 class _EntitiesFile(msgspec.Struct):
@@ -36,20 +49,29 @@ class _EntitiesFile(msgspec.Struct):
 
 
 def read_entities(path: Path, photo: Path, dropped: Dropped) -> Draft | None:
-    """One photo's labels, or None if its size, which they are fractions of, cannot be read."""
+    """One photo's labels, or None if its size cannot be read or they are all another photo's."""
     try:
         with Image.open(photo) as image:
             width, height = image.size
     except (OSError, Image.DecompressionBombError):
         dropped[UNREADABLE_PHOTOS].append(photo.name)
         return None
+    listed, entities = read_json(path, _EntitiesFile, "an H2O label file").entities, []
+    for entity in listed:
+        if entity.source_id != path.stem and re.fullmatch(r"H[HO]\d+", str(entity.source_id)):
+            dropped[FOREIGN_ENTITIES].append(f"{path.stem}: {entity.id}, of {entity.source_id}")
+        else:
+            entities.append(entity)
+    if listed and not entities:
+        dropped[UNLABELLED_PHOTOS].append(path.stem)
+        return None
     draft = Draft(path.stem, width, height, origin=path, image=photo)
-    for entity in read_json(path, _EntitiesFile, "an H2O label file").entities:
-        draft.instances.append(_instance(entity, width, height))
+    draft.instances = [_instance(entity, width, height) for entity in entities]
+    for entity, id in zip(entities, make_ids_unique(draft, dropped), strict=True):
         # Every labelled person has a posture and a motion, so no actions means no labels.
         if entity.actions:
-            draft.labelled.add(str(entity.id))
-            draft.actions += [_action(str(entity.id), action) for action in entity.actions]
+            draft.labelled.add(id)
+            draft.actions += [_action(id, str(entity.id), action) for action in entity.actions]
     return draft
 
 
@@ -63,8 +85,10 @@ def _instance(entity: _Entity, width: int, height: int) -> Instance:
     return Instance(str(entity.id), entity.category, (x1, y1, x2, y2), (x2 - x1) * (y2 - y1))
 
 
-def _action(subject: str, action: _Action) -> Action:
+def _action(subject: str, own_id: str, action: _Action) -> Action:
     """The person's own id stands for none. Only some verbs take an instrument."""
     ids = (action.target_id, action.instrument_id)[: _ROLE_COUNTS.get(action.value, 0)]
-    actors = [None if id in (None, "") or str(id) == subject else str(id) for id in ids]
+    actors = [None if id in (None, "") or str(id) == own_id else str(id) for id in ids]
+    if subject != own_id and action.value not in _EXCLUSIVE and str(action.target_id) == own_id:
+        actors[:1] = [own_id]  # Another box has that id too, and may be what is meant.
     return Action(subject, action.value, *actors)

@@ -64,8 +64,11 @@ class CocoPart:
         nested = self.folder / "images" / self.name
         return nested if _has_files(nested) else self.folder / self.name
 
-    def absent(self) -> list[Absent]:
-        there = {self.labels: self.labels.is_file(), self.photos: _has_files(self.photos)}
+    def absent(self, labels: bool = True) -> list[Absent]:
+        there = {
+            self.labels: not labels or self.labels.is_file(),
+            self.photos: _has_files(self.photos),
+        }
         names = [path.relative_to(self.folder).as_posix() for path in there if not there[path]]
         return [Absent("COCO", self.folder, name) for name in names]
 
@@ -139,7 +142,6 @@ class H2oRelease:
         there = {f"images_{split}.ids": bool(self.named(f"images_{split}.ids"))}
         if labels:
             there[f"{split}/<id>.json or {split}_vcoco/"] = any(self._label_forms(split))
-            there[f"{split}_images/"] = bool(self.named(f"{split}_images") or self._coco_photos)
         return [Absent("H2O", self.folder, name) for name in there if not there[name]]
 
     def split(self, split: str) -> H2oSplit:

@@ -60,7 +60,7 @@ def verb_list(name, roles, rows):
 def entity(id, category, actions=None, vertices=(0.1, 0.2, 0.5, 0.9)):
     """Each action is (verb, target, instrument)."""
     geometry = {"geometryType": 1, "isNormalized": True, "vertices": list(vertices)}
-    found = {"id": id, "sourceId": "HO0000000000", "category": category, "geometry": geometry}
+    found = {"id": id, "category": category, "geometry": geometry}
     if actions is not None:
         keys = ("value", "targetId", "instrumentId")
         found["actions"] = [dict(zip(keys, action, strict=True)) for action in actions]

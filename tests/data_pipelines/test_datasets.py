@@ -131,8 +131,9 @@ def test_one_message_names_all_that_is_missing(tmp_path, batch_coco):
         Root(tmp_path).find("interactions", dataset="h2o", batch_coco=batch_coco)
     for part in ("kalisteo.cea.fr", str(tmp_path / "h2o"), "images_trainval.ids", "test_images"):
         assert part in str(error.value)
-    for part in ("cocodataset.org", str(tmp_path / "coco"), "vcoco_test.ids", "--download"):
-        assert (part in str(error.value)) == bool(batch_coco)
+    for part in ("cocodataset.org", str(tmp_path / "coco"), "train2017", "val2017", "--download"):
+        assert part in str(error.value)
+    assert ("vcoco_test.ids" in str(error.value)) == bool(batch_coco)
 
 
 def sources(root):
@@ -157,8 +158,8 @@ def test_sources_of_one_name_read_the_same(root):
 
 def test_inputs_cover_every_file_that_is_read(root, monkeypatch):
     write(with_h2o(root).path / "h2o/metadata.json", {"images": []})
-    opened, read = [], files._read
-    monkeypatch.setattr(files, "_read", lambda path: opened.append(path) or read(path))
+    opened, read = [], files.read_bytes
+    monkeypatch.setattr(files, "read_bytes", lambda path: opened.append(path) or read(path))
     for source in sources(root):
         opened.clear()
         photos = [scene.image for scene in source.read().scenes]

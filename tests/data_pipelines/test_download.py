@@ -170,3 +170,22 @@ def test_h2o_is_asked_for_before_anything_is_fetched(root, server):
     download(root.settings(dataset="h2o"))
     assert ids_of(root.read("plain", dataset="h2o")) == [6, 7]
     assert len(server.requests) == 4
+
+
+@pytest.mark.parametrize("batch_coco", [0, 24])
+def test_the_coco_photos_that_h2o_lacks_are_asked_for_and_fetched(root, server, batch_coco):
+    for split, id in {"trainval": "HO0000000005", "test": "HO0000000008"}.items():
+        root.h2o(split, {id: [entity("1", "person")]}, photos=[])
+    with pytest.raises(UserError, match=r"COCO lacks train2017, val2017\. Add --download"):
+        root.find("evaluation", dataset="h2o", batch_coco=batch_coco)
+    download(root.settings(dataset="h2o", batch_coco=batch_coco))
+    assert ids_of(root.read("evaluation", dataset="h2o")) == ["HO0000000008"]
+    assert batch_coco or server.requests == ["val2017.zip", "train2017.zip"]
+
+
+def test_a_listed_photo_without_labels_is_no_reason_to_fetch_coco(root, server):
+    for split in ("trainval", "test"):
+        labels = {"HO0000000005": [entity("1", "person")], "HO0000000008": None}
+        root.h2o(split, labels, photos=["HO0000000005"])
+    download(root.settings(dataset="h2o", batch_coco=0))
+    assert not server.requests

@@ -8,7 +8,8 @@ import pytest
 from data_pipelines.errors import UserError
 from data_pipelines.readers.draft import MISSING_PHOTOS, OTHER_OBJECTS, UNLABELLED_PHOTOS
 from data_pipelines.readers.h2o import STRAY_ACTIONS
-from data_pipelines.readers.h2o_entities import UNREADABLE_PHOTOS
+from data_pipelines.readers.h2o_entities import FOREIGN_ENTITIES, UNREADABLE_PHOTOS
+from data_pipelines.readers.h2o_faults import DANGLING_IDS, REPEATED_IDS
 from data_pipelines.readers.taxonomies import H2O
 from data_pipelines.readers.vcoco import read_labels
 from data_pipelines.scene import Scene
@@ -100,17 +101,55 @@ def test_the_scenarios_differ_in_objects_outside_coco(root):
     ]
 
 
-@pytest.mark.parametrize(
-    ("action", "message"),
-    [(("hold", "99", "1"), "the id 99"), (("juggle", "1", "1"), "unknown verb 'juggle'")],
-)
-def test_bad_actions_are_named(root, action, message):
-    with pytest.raises(UserError, match=f"{A}.json, photo {A}: .*{message}"):
-        read(root, [entity("1", "person", [action])])
+def test_an_unknown_verb_is_named(root):
+    with pytest.raises(UserError, match=f"{A}.json, photo {A}: unknown verb 'juggle'"):
+        read(root, [entity("1", "person", [("juggle", "1", "1")])])
+
+
+def test_a_faulty_id_costs_only_the_verbs_that_it_leaves_in_doubt(root):
+    elsewhere = {"vertices": (0, 0, 1, 1)}
+    entities = [
+        entity("1", "person", [("hold", "2", "1")]),
+        entity("1", "person", [("stand", "1", "1")]),
+        entity("2", "cup"),
+        entity("2", "fork") | {"sourceId": B},
+        entity("3", "person", [("sit", "3", "3")]) | {"sourceId": A},
+        entity("3", "person", [("hold", "3", "3")], **elsewhere),
+        entity("4", "person", [("stand", "4", "4"), ("hug", "3", "4")]),
+        entity("5", "person", [("stand", "5", "5"), ("eat", "2", "99")]),
+    ]
+    split = read(root.h2o("test", {A: entities, C: [entities[3]]}))
+    assert ids_of(split) == [A]
+    assert split.scenes[0].labelled.tolist() == [True, False, True, False, False, False]
+    assert named_rows(split) == [
+        (0, "stand", None, None),
+        (0, "hold", 1, None),
+        (2, "sit", None, None),
+    ]
+    assert split.dropped == {
+        FOREIGN_ENTITIES: [f"{A}: 2, of {B}", f"{C}: 2, of {B}"],
+        REPEATED_IDS: [f"{A}: 1", f"{A}: 3"],
+        DANGLING_IDS: [
+            f"{A}: person {each}" for each in ("3 (box 2), id 3", "4, id 3", "5, id 99")
+        ],
+        UNLABELLED_PHOTOS: [C],
+    }
+
+
+def test_faulty_ids_in_the_official_files_are_mended_alike(root):
+    folder = root.h2o("test", {A: None, B: None}).path / "h2o/test_vcoco"
+    boxes = [box(1, A, 1), box(1, A, 1), box(2, A, 1), box(2, A, 61), box(3, A, 1), box(4, B, 61)]
+    write(folder / "instances_test.json", instances([A, B], boxes))
+    rows = [(A, 1, 1, 0), (A, 2, 1, 0), (A, 3, 1, 4), (A, 9, 0, 0)]
+    write(folder / "interactions_test.json", [verb_list("hold", ["obj"], rows)])
+    split = read(root)
+    assert split.scenes[0].labelled.tolist() == [True, False, False, False]
+    assert named_rows(split) == [(0, "hold", None, None)]
+    assert (len(split.dropped[REPEATED_IDS]), len(split.dropped[DANGLING_IDS])) == (2, 3)
 
 
 def test_photos_that_cannot_be_used_are_named(root):
-    root.h2o("test", {A: STANDING, B: STANDING, C: None, D: STANDING}, photos=[A, C])
+    root.h2o("test", {A: STANDING, B: STANDING, C: None, D: STANDING}, photos=[A])
     write(root.path / f"h2o/more/test_images/{D}.jpg", "<html>Not found</html>")
     split = read(root)
     assert ids_of(split) == [A]
@@ -121,6 +160,7 @@ def test_photos_that_cannot_be_used_are_named(root):
 @pytest.mark.parametrize(("year", "nested"), [(2017, False), (2014, True)])
 def test_ho_photos_are_taken_from_coco(root, year, nested):
     labels = dict.fromkeys(["HO0000000001", "HO0000000004", "HH0000000002"], STANDING)
+    write(root.path / "h2o/test_images/notes.txt", "")
     split = read(root.coco(year, nested).h2o("test", labels, photos=[]))
     assert [scene.image.name[-6:] for scene in split.scenes] == ["01.jpg", "04.jpg"]
     assert split.dropped == {MISSING_PHOTOS: ["HH0000000002"]}
