@@ -1,7 +1,7 @@
 """The Python API: a saved model that takes photos, folders and videos as they are."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import astuple
 from numbers import Integral
 from pathlib import Path
@@ -78,7 +78,7 @@ class Detector:
         if _is_one(images):
             return self([images], boxes=None if boxes is None else [boxes], threshold=threshold)[0]
         images, thresholds = list(images), self._for_call(threshold)
-        if boxes is not None and not (isinstance(boxes, Sized) and len(boxes) == len(images)):
+        if boxes is not None and not (isinstance(boxes, Collection) and len(boxes) == len(images)):
             raise UserError(f"There are {len(images)} images. Give a list of boxes for each.")
         for path in (each for each in images if isinstance(each, str | os.PathLike)):
             if is_video(Path(path)) or Path(path).expanduser().is_dir():

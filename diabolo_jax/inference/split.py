@@ -135,5 +135,5 @@ def assemble(
         renumbered.append(each._replace(triplet_rows=each.triplet_rows + len(row_ids)))
         row_ids += [scene.id] * len(each.person_boxes)
         detection_ids += [scene.id] * len(each.boxes)
-    boxes, classes, scores, *rows = map(np.concatenate, zip(*renumbered, strict=True))
-    return Predictions(row_ids, *rows), DetectedBoxes(detection_ids, boxes, classes, scores)
+    joined = Findings(*map(np.concatenate, zip(*renumbered, strict=True)))
+    return Predictions(row_ids, *joined[3:]), DetectedBoxes(detection_ids, *joined[:3])

@@ -116,7 +116,8 @@ def _settle(
     at = next(
         at for at, names in enumerate(zip(*peopled.values(), strict=True)) if len({*names}) > 1
     )
-    meanings = " or ".join(f"{names[at]} ({title})" for title, names in peopled.items())
+    titles = {names[at]: title for title, names in reversed(peopled.items())}
+    meanings = " or ".join(f"{name} ({title})" for name, title in titles.items())
     raise UserError(
         f"{path}: class {used[at]} could be {meanings}. {CURE} "
         'A JSON file may give the numbers too: {"1": "person"}.'

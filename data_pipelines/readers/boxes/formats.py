@@ -78,12 +78,12 @@ def _from_coco(path: Path, text: str, index: Index | None) -> list[Entry]:
         raise _unknown(path, error, text) from None
     images = {str(each.id): each for each in index.images} if index else {}
     entries: dict[str, Entry] = {}
-    for each in results:
+    for number, each in enumerate(results, 1):
         id, size = str(each.image_id), None
-        photo = each.file_name or id
+        photo = (each.file_name or id).strip()
         score = each.confidence if each.score is None else each.score
         if score is None or (each.image_id is None and not each.file_name):
-            raise _unknown(path, 'each box needs an "image_id" and a "score"', "")
+            raise _unknown(path, f'box {number} needs an "image_id" and a "score"', "")
         if index and not each.file_name:
             if id not in images:
                 raise UserError(f"{path}: --box-photos lacks image_id {id}. Give the right file.")
@@ -121,9 +121,8 @@ def _from_yolo(path: Path, photo: str, text: str) -> Entry:
         try:
             label, x, y, width, height, *rest = map(float, line.split())
             fits = all(-0.5 <= value <= 1.5 for value in (x, y, width, height))
-            if not (fits and label.is_integer() and all(map(float.is_integer, rest[1:]))):
+            if not fits or len(rest) > 2 or not all(map(float.is_integer, (label, *rest[1:]))):
                 raise ValueError
-            (track,) = rest[1:] or [None]
         except ValueError:
             raise _unknown(
                 f"{path}, line {number}",
@@ -132,7 +131,7 @@ def _from_yolo(path: Path, photo: str, text: str) -> Entry:
                 text,
             ) from None
         box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-        meta = None if track is None else {"track_id": int(track)}
+        meta = {"track_id": int(rest[1])} if rest[1:] else None
         detections.append(Detection(box, int(label), rest[0] if rest else 1.0, meta))
     return Entry(photo, str(path), detections, normalised=True)
 

@@ -43,7 +43,8 @@ def match(path: Path, names: Collection[str], photos: Photos) -> dict[str, list[
     def find(name: str) -> list[str]:
         # Lines from standard output have paths from where the command ran.
         written = name.strip().replace("\\", "/")
-        files = [*map(os.path.realpath, filter(os.path.isfile, (path.parent / written, written)))]
+        paths = str(path.parent / written), written
+        files = [os.path.realpath(each) for each in filter(os.path.isfile, paths)]
         if found := next((by_place[file] for file in files if file in by_place), None):
             return found
         if name in photos:
