@@ -17,7 +17,6 @@ from diabolo_jax.training.history import METRICS
 
 MODELS = ("model", "first", "second")
 OF_A_MODEL = (FILE, TENSORS, METRICS, "checkpoints")
-OF_A_BOX_FOLDER = (".txt", ".names", ".yaml", ".yml")
 RELEASES = ("coco", "v-coco", "h2o")
 DATA_PATHS = ("root", "labels", "photos", "taxonomy")
 
@@ -42,8 +41,8 @@ def _inputs(flags: Namespace) -> Iterator[Path]:
         yield from (Path(each) for each in find_files(path) if isinstance(each, str))
     for name in filter(None, given.get("boxes") or ()):
         path = Path(name).expanduser()
-        within = (each for each in path.rglob("*") if each.suffix.lower() in OF_A_BOX_FOLDER)
-        yield from within if path.is_dir() else [path]
+        yield from path.rglob("*.txt") if path.is_dir() else [path]
+        yield from (folder / "classes.txt" for folder in path.absolute().parents)
 
     datasets = [DataSettings(**load_config(flags.config).data)] if "config" in given else []
     for model in (Path(given[name]).expanduser() for name in MODELS if name in given):
