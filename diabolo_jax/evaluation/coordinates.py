@@ -38,8 +38,8 @@ def check_coordinates(matching: Matching) -> None:
     if len(rows := np.flatnonzero(used & ~np.isfinite(predictions.person_boxes).all(axis=1))):
         raise UserError(
             f"row {rows[0] + 1} has the person_box {predictions.person_boxes[rows[0]].tolist()}, "
-            f"and {len(rows):,} in all lack a number. The model may have diverged, or its boxes "
-            f"were divided by 0. {CURE}"
+            f"which is not finite (rows like it: {len(rows):,}). The model may have diverged, or "
+            f"its boxes were divided by 0. {CURE}"
         )
 
     named = np.unique(photos[photos != NONE])

@@ -95,5 +95,5 @@ def _rows(entry: Entry, scene: Scene, taxonomy: Taxonomy) -> Iterator[Row]:
             for slot, role in enumerate(verb.roles):
                 best = {(each.target, each.instrument)[slot]: each.score for each in rising}
                 aimed = [[*boxes[at], score] for at, score in best.items() if at is not None]
-                row[f"{verb.name}_{role}"] = aimed or [0, 0, 0, 0, best[None]]
+                row[f"{verb.name}_{role}"] = aimed or [[0, 0, 0, 0, best[None]]]
         yield row

@@ -62,7 +62,7 @@ def _from_buffer(data: bytes, dtype: _Dtype, shape: tuple[int, ...], order: str)
     return array
 
 
-_STAND_INS = {
+_STAND_INS: dict[str, object] = {
     "numpy.dtype": _Dtype,
     "numpy.ndarray": _Array,
     "numpy.core.multiarray._reconstruct": lambda *_: _Array(),
