@@ -16,7 +16,7 @@ from etils import epath
 from PIL import Image
 from tqdm import tqdm
 
-from data_pipelines import photos
+from data_pipelines import identity, likeness, photos
 from data_pipelines.readers.draft import UNREADABLE_PHOTOS
 from data_pipelines.scene import Scene, Upright
 from data_pipelines.tf_setup import tf, tfds
@@ -54,6 +54,8 @@ class Written:
     scenes: list[Scene] = field(default_factory=list)
     """Without their images."""
     digests: list[bytes] = field(default_factory=list)
+    contents: list[bytes] = field(default_factory=list)
+    looks: list[bytes] = field(default_factory=list)
     faults: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     """For each fault, the photos that have it."""
     shards: dict[epath.Path, int] = field(default_factory=dict)
@@ -66,6 +68,8 @@ class _Photo:
 
     encoded: bytes | None = None
     digest: bytes = b""
+    content: bytes = b""
+    look: bytes = b""
     fault: str = ""
     detail: str = ""
 
@@ -73,6 +77,8 @@ class _Photo:
 def write(scenes: Sequence[Scene], folder: epath.Path, name: str) -> Written:
     """Writes the scenes whose photos are sound, in order, as a TFDS dataset in a new folder."""
     written = Written()
+    if not scenes:
+        return written
     with (
         ThreadPoolExecutor(4) as pool,
         tqdm(desc=f"Preparing {name}", total=len(scenes), unit=" photos", disable=None) as progress,
@@ -142,6 +148,8 @@ def _examples(
         if photo.encoded is not None:
             written.scenes.append(replace(scene, image=None))
             written.digests.append(photo.digest)
+            written.contents.append(photo.content)
+            written.looks.append(photo.look)
             yield len(written.scenes), _example(replace(scene, image=photo.encoded))
 
 
@@ -160,17 +168,19 @@ def _check(scene: Scene) -> _Photo:
         assert isinstance(given, bytes)
         prepared = _made_upright if isinstance(scene.image, Upright) else _as_stored
         encoded, (width, height) = prepared(given)
+        content = identity.of_content(given)
+        look = likeness.look(encoded) if isinstance(scene.image, Upright) else b""
     except Image.UnidentifiedImageError:
         return _Photo(fault=UNREADABLE_PHOTOS, detail="empty, or not an image")
     except Exception as error:  # Pillow's decoders raise errors of many kinds.
         return _Photo(fault=UNREADABLE_PHOTOS, detail=str(error))
     digest = hashlib.sha256(given).digest()
     if (width, height) == (scene.width, scene.height):
-        return _Photo(encoded, digest)
+        return _Photo(encoded, digest, content, look)
     sizes = f"{width} x {height}, not {scene.width} x {scene.height}"
     # A resized copy keeps its shape, to within the rounding of a pixel.
     if abs(width * scene.height - height * scene.width) < max(scene.width, scene.height):
-        return _Photo(encoded, digest, OTHER_SIZE, sizes)
+        return _Photo(encoded, digest, content, look, OTHER_SIZE, sizes)
     if (width, height) == (scene.height, scene.width):
         sizes += "; it was turned, by EXIF or by hand"
     return _Photo(fault=OTHER_SHAPE, detail=sizes)

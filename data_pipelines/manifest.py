@@ -1,7 +1,7 @@
 """The two files beside a stream's TFRecords: the truth, and the manifest that vouches for all."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 from etils import epath
@@ -38,6 +38,11 @@ class Manifest:
     truth_size: int
     faults: dict[str, tuple[str, ...]]
     """For each reason, a name for every thing that the reader or the builder found wrong."""
+    contents: bytes = field(default=b"", repr=False)
+    """Each photo's `identity.of_content`, joined."""
+    looks: bytes = field(default=b"", repr=False)
+    """Likewise `likeness.look`, for a user's own photos."""
+    groups: dict[str, str] = field(default_factory=dict)
 
 
 def read_manifest(folder: epath.Path) -> Manifest | None:

@@ -132,18 +132,19 @@ def _epochs(records: Records, seeds: Sequence[int], start: int) -> tf.data.Datas
 
 
 def _read_at(records: Records, indices: Collection[int]) -> Iterator[tuple[int, Record]]:
-    """The records at these positions, reading only the shards that hold them."""
-    wanted = set(indices)
+    """The records with these indices, reading only the shards that hold them."""
+    places = records.positions
+    wanted = {places[index]: index for index in indices}
     files: list[str] = []
     positions: list[int] = []
     start = 0
     for file, shard in zip(_files(records), records.manifest.shards, strict=True):
         held = range(start, start := start + shard.count)
-        if not wanted.isdisjoint(held):
+        if not wanted.keys().isdisjoint(held):
             files.append(file)
             positions += held
     read = _parsed(tf.data.TFRecordDataset(files), [records]) if files else ()
-    return ((i, record) for i, record in zip(positions, read, strict=True) if i in wanted)
+    return ((wanted[i], record) for i, record in zip(positions, read, strict=True) if i in wanted)
 
 
 def _files(records: Records) -> list[str]:

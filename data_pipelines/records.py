@@ -2,24 +2,24 @@
 
 import contextlib
 import hashlib
-import os
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 import platformdirs
 from etils import epath
-from filelock import FileLock
 
-from data_pipelines import datasets
+from data_pipelines import datasets, editions
+from data_pipelines.editions import Edition, Hold
 from data_pipelines.errors import MissingDataError, UserError
 from data_pipelines.examples import rarity
+from data_pipelines.locks import waiting_lock
 from data_pipelines.manifest import (
     FORMAT,
+    MANIFEST,
     TRUTH,
     Manifest,
     Shard,
@@ -28,19 +28,13 @@ from data_pipelines.manifest import (
     read_manifest,
     write_manifest,
 )
+from data_pipelines.readers.draft import MISSING_PHOTOS, UNREADABLE_PHOTOS
 from data_pipelines.scene import Scene
 from data_pipelines.settings import DataSettings, Stream
-from data_pipelines.source import Source, Split
+from data_pipelines.source import NO_SCORE, Source, Split
 from data_pipelines.storage import in_bucket, location
 from data_pipelines.summary import Summary, summarise
 from data_pipelines.taxonomy import Taxonomy
-
-READER_CODE = [
-    path
-    for pattern in ("datasets.py", "readers/**/*.py", "builder.py")
-    for path in sorted(Path(__file__).parent.glob(pattern))
-]
-"""All that decides which photos and labels go into records."""
 
 
 class Address(NamedTuple):
@@ -48,6 +42,7 @@ class Address(NamedTuple):
 
     folder: str
     fingerprint: str
+    chosen: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -57,6 +52,26 @@ class Records:
     folder: epath.Path
     manifest: Manifest
     settings: DataSettings
+    chosen: tuple[int, ...] | None = None
+    """The positions of the photos in use, unless all are."""
+    hold: Hold | None = field(default=None, compare=False)
+
+    def only(self, positions: Iterable[int]) -> "Records":
+        return replace(self, chosen=tuple(positions))
+
+    @property
+    def whole(self) -> "Records":
+        return replace(self, chosen=None)
+
+    @property
+    def positions(self) -> Sequence[int]:
+        stored = sum(shard.count for shard in self.manifest.shards)
+        return range(stored) if self.chosen is None else self.chosen
+
+    @property
+    def dataset(self) -> str:
+        """That of these photos, which for the plain stream is not that of the settings."""
+        return self.manifest.name.partition("-")[0]
 
     @property
     def taxonomy(self) -> Taxonomy:
@@ -64,7 +79,7 @@ class Records:
 
     @property
     def count(self) -> int:
-        return sum(shard.count for shard in self.manifest.shards)
+        return len(self.positions)
 
     @property
     def fingerprint(self) -> str:
@@ -73,7 +88,7 @@ class Records:
 
     @property
     def address(self) -> Address:
-        return Address(str(self.folder), self.fingerprint)
+        return Address(str(self.folder), self.fingerprint, self.chosen)
 
     @cached_property
     def summary(self) -> Summary:
@@ -85,7 +100,8 @@ class Records:
 
     def scenes(self) -> list[Scene]:
         """The whole truth, without images, in the order of the records."""
-        return decode_truth((self.folder / TRUTH).read_bytes())
+        scenes = decode_truth((self.folder / TRUTH).read_bytes())
+        return [scenes[position] for position in self.positions]
 
 
 def batch_sizes(settings: DataSettings) -> dict[Stream, int]:
@@ -112,28 +128,56 @@ def check(settings: DataSettings, streams: Iterable[Stream]) -> None:
         _find(settings, stream)
 
 
+def check_complete(records: Records) -> None:
+    """A score on a part of a benchmark would pass for a score on all of it."""
+    faults = records.manifest.faults
+    lost = [name for why in (MISSING_PHOTOS, UNREADABLE_PHOTOS) for name in faults.get(why, ())]
+    if lost and records.dataset != "own" and not records.settings.allow_missing:
+        raise UserError(
+            f"{len(lost):,} of the {len(lost) + records.whole.count:,} photos of "
+            f"{records.manifest.name} are missing or cannot be read, such as {lost[0]}. "
+            f"{records.folder / MANIFEST} names them all. Fetch them (docs/data.md), or add "
+            "--config.data.allow_missing=True to go on with the rest."
+        )
+
+
 def prepare(settings: DataSettings, stream: Stream) -> Records:
-    """The stream's records, built first if need be."""
+    """The stream's records, built first if need be. Own labels may leave none to score."""
     found = _find(settings, stream)
     if isinstance(found, Records):
         return found
-    folder = _home(settings) / f"{found.name}-{_stamp(found, stream)}"
-    manifest = read_manifest(folder) or _build_once(found.name, _read(found, stream), folder)
+    edition, home = Edition.of(found, settings), _home(settings)
+    stamp = hashlib.sha256(f"{edition.stamp} {stream} {settings.split_rule}".encode())
+    folder = home / f"{found.name}-{stamp.hexdigest()[:16]}"
+    records = _open(folder, settings) or _build_once(
+        found.name, _read(found, stream), folder, edition, settings
+    )
     _point_at(folder, _pointer(settings, stream))
-    return Records(folder, manifest, settings)
+    # Records in a folder that the user names are meant to outlive their data.
+    editions.remove_superseded(home, edition, also_orphans=not settings.records)
+    return records
+
+
+def with_fingerprint(settings: DataSettings, fingerprint: str) -> Records | None:
+    found = (_open(folder, settings) for folder in _home(settings).glob("*-*") if folder.is_dir())
+    return next((each for each in found if each and each.fingerprint == fingerprint), None)
 
 
 def find_same(settings: DataSettings, stream: Stream, theirs: Address) -> Records:
     """The records that another host has prepared or, if they are out of reach, our own copy."""
-    folder = epath.Path(location(theirs.folder))
-    manifest = read_manifest(folder)
-    ours = Records(folder, manifest, settings) if manifest else prepare(settings, stream)
+    ours = _open(epath.Path(location(theirs.folder)), settings) or prepare(settings, stream)
     if ours.fingerprint != theirs.fingerprint:
         raise UserError(
             f"The {stream} records here ({ours.folder}) hold other photos or labels than the first "
             "host's. Run `diabolo prepare` once, with a data.records that every host can read."
         )
-    return ours
+    return replace(ours, chosen=theirs.chosen)
+
+
+def _open(folder: epath.Path, settings: DataSettings) -> Records | None:
+    hold = Hold(folder)  # First, so that what is found whole stays whole.
+    manifest = read_manifest(folder)
+    return Records(folder, manifest, settings, hold=hold) if manifest else None
 
 
 def _find(settings: DataSettings, stream: Stream) -> Source | Records:
@@ -145,10 +189,8 @@ def _find(settings: DataSettings, stream: Stream) -> Source | Records:
         if not settings.records:
             raise
         pointer = _pointer(settings, stream)
-        if pointer.exists():
-            folder = pointer.parent / pointer.read_text()
-            if manifest := read_manifest(folder):
-                return Records(folder, manifest, settings)
+        if pointer.exists() and (last := _open(pointer.parent / pointer.read_text(), settings)):
+            return last
         raise UserError(
             f"{absent}\nNor does data.records ({settings.records}) hold whole {stream} records "
             "for this config. `diabolo prepare` writes them, on a machine that has the data."
@@ -173,27 +215,6 @@ def _point_at(folder: epath.Path, pointer: epath.Path) -> None:
             pointer.write_text(folder.name)
 
 
-def _stamp(source: Source, stream: Stream) -> str:
-    """Changes with the reader, a label file's content, or the size or date of a folder's file."""
-    stamp = hashlib.sha256(f"{FORMAT} {stream}{source.state()}".encode())
-    for path in (*READER_CODE, *source.inputs):
-        if path.is_dir():
-            stamp.update(repr(sorted(_listing(path))).encode())
-        elif path.exists():
-            with path.open("rb") as file:
-                stamp.update(hashlib.file_digest(file, "sha256").digest())
-    return stamp.hexdigest()[:16]
-
-
-def _listing(folder: Path) -> Iterable[tuple[str, int, int]]:
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if entry.is_file():
-                yield entry.name, entry.stat().st_size, entry.stat().st_mtime_ns
-            elif entry.is_dir(follow_symlinks=False):
-                yield from _listing(Path(entry))
-
-
 def _read(source: Source, stream: Stream) -> Split:
     split = source.read()
     if stream == "evaluation":
@@ -203,12 +224,17 @@ def _read(source: Source, stream: Stream) -> Split:
     return replace(split, scenes=[split.scenes[index] for index in order])
 
 
-def _build_once(name: str, split: Split, folder: epath.Path) -> Manifest:
+def _build_once(
+    name: str, split: Split, folder: epath.Path, edition: Edition, settings: DataSettings
+) -> Records:
     """Waits for any other process that is building the same records."""
     try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with contextlib.nullcontext() if in_bucket(folder) else FileLock(f"{folder}.lock"):
-            return read_manifest(folder) or _build(name, split, folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        editions.note(folder, edition)
+        hold = Hold(folder)
+        with contextlib.nullcontext() if in_bucket(folder) else waiting_lock(f"{folder}.lock"):
+            manifest = read_manifest(folder) or _build(name, split, folder)
+        return Records(folder, manifest, settings, hold=hold)
     except OSError as error:
         raise UserError(
             f"Cannot write records in {folder.parent}: {error}. "
@@ -225,7 +251,7 @@ def _build(name: str, split: Split, folder: epath.Path) -> Manifest:
         why: [*split.dropped.get(why, ()), *written.faults.get(why, ())]
         for why in (*split.dropped, *written.faults)
     }
-    if not written.scenes:
+    if not written.scenes and NO_SCORE not in faults:
         reasons = "".join(f"\n{why}, such as {names[0]}" for why, names in faults.items() if names)
         raise UserError(f"{name} has no usable photo. Check data.root.{reasons}")
     truth = encode_truth(written.scenes)
@@ -242,6 +268,9 @@ def _build(name: str, split: Split, folder: epath.Path) -> Manifest:
         ),
         truth_size=len(truth),
         faults={why: tuple(sorted(names)) for why, names in faults.items() if names},
+        contents=b"".join(written.contents),
+        looks=b"".join(written.looks),
+        groups=dict(split.groups),
     )
     write_manifest(folder, manifest)
     return manifest

@@ -19,6 +19,8 @@ class DataSettings:
     records: str = ""
     eval_split: Literal["test", "val", "all", "auto"] = "test"
     """`all` and `auto` are for own labels. Reading a config turns `auto` into one of the others."""
+    split_rule: Literal["balanced", "names"] = "balanced"
+    allow_missing: bool = False
     scenario: Literal["original", "objectness"] = "original"
     image_size: int = 896
     batch_interactions: int = 24

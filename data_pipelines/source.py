@@ -7,6 +7,9 @@ from pathlib import Path
 from data_pipelines.scene import Scene
 from data_pipelines.taxonomy import Taxonomy
 
+NO_SCORE = "label files that cannot be split (every photo trains, and there is no score)"
+"""Among what is dropped, it says that the split is rightly empty."""
+
 
 @dataclass(frozen=True)
 class Split:
@@ -16,6 +19,8 @@ class Split:
     scenes: Sequence[Scene]
     dropped: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each reason, such as "photos that are missing", a name for every thing left out."""
+    groups: Mapping[str, str] = field(default_factory=dict)
+    """By id, for the photos that a user has put in one."""
 
 
 @dataclass(frozen=True)

@@ -27,10 +27,12 @@ def in_terms_of(taxonomy: Taxonomy, records: Records) -> Records:
             )
     # The labels' own rules leave a verb that they lack out of the mean.
     scored = replace(taxonomy, name=given.name, protocol=given.protocol)
-    return _Translated(records.folder, records.manifest, records.settings, scored)
+    return _Translated(
+        records.folder, records.manifest, records.settings, hold=records.hold, terms=scored
+    )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Translated(Records):
     terms: Taxonomy
 

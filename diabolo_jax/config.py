@@ -12,7 +12,6 @@ import msgspec
 from ml_collections import ConfigDict
 
 from data_pipelines.errors import UserError
-from data_pipelines.settings import DataSettings
 from diabolo_jax.settings import Settings, flatten, out_of_range
 
 # A wheel carries the configs inside the package; a checkout has them beside it.
@@ -41,6 +40,8 @@ OTHER_LABELS = {
     "data.taxonomy": "",
 }
 """Where a model is given other labels, what it knows about its own no longer holds."""
+OTHER_PHOTOS = {"data.dataset", "data.root", "data.records", "data.eval_split"}
+"""Missing photos that were accepted in training say nothing of these."""
 RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "seed": ("under 2**31", lambda seed: seed < 2**31),
     "data.colour_jitter": ("under 1", lambda jitter: jitter < 1),
@@ -77,11 +78,14 @@ def read_settings(name: str, overrides: Mapping[str, str]) -> Settings:
     return _settled(_apply(load_config(name).to_dict(), overrides))
 
 
-def override(values: dict[str, Any], overrides: Mapping[str, str]) -> Settings:
+def override(
+    values: dict[str, Any], overrides: Mapping[str, str], knows_its_photos: bool = False
+) -> Settings:
     """A saved model's settings, with flags applied."""
     implied = OTHER_LABELS if overrides.get("data.labels") else {}
-    settings = _apply(values, implied | dict(overrides))
-    return _settled(settings, trained_on=msgspec.convert(values, Settings).data)
+    if overrides.keys() & OTHER_PHOTOS:
+        implied = implied | {"data.allow_missing": "False"}
+    return _settled(_apply(values, implied | dict(overrides)), knows_its_photos)
 
 
 def _apply(values: dict[str, Any], overrides: Mapping[str, str]) -> Settings:
@@ -96,7 +100,7 @@ def _apply(values: dict[str, Any], overrides: Mapping[str, str]) -> Settings:
     return settings
 
 
-def _settled(settings: Settings, trained_on: DataSettings | None = None) -> Settings:
+def _settled(settings: Settings, knows_its_photos: bool = False) -> Settings:
     """Own labels get full paths, so that a model finds them from any folder, and their split."""
     if settings.data.dataset != "own":
         return settings
@@ -106,7 +110,7 @@ def _settled(settings: Settings, trained_on: DataSettings | None = None) -> Sett
     paths: dict[str, Any] = {key: str(label_file.absolute(path)) for key, path in given.items()}
     data = replace(settings.data, **paths)
     if data.eval_split == "auto":
-        data = replace(data, eval_split=split_to_score(data, trained_on))
+        data = replace(data, eval_split=split_to_score(data, knows_its_photos))
     return replace(settings, data=data)
 
 

@@ -38,7 +38,6 @@ class RecordedScores:
     role1: _Metric
     role2: _Metric
     detection: _Detection | None = None
-    warning: str = ""
 
 
 def recorded_scores(stored: Stored) -> RecordedScores | None:
@@ -49,8 +48,8 @@ def recorded_scores(stored: Stored) -> RecordedScores | None:
         scores = msgspec.json.decode(content, type=RecordedScores)
     except msgspec.DecodeError:
         return None
-    facts = scores.step, scores.init, scores.boxes, scores.warning
-    return scores if facts == (stored.step, stored.description.origin, "own", "") else None
+    facts = scores.step, scores.init, scores.boxes
+    return scores if facts == (stored.step, stored.description.origin, "own") else None
 
 
 def model_card(description: Description, scores: RecordedScores | None, stablehlo: bool) -> str:

@@ -10,6 +10,7 @@ from jax.sharding import Mesh
 from tqdm import tqdm
 
 from data_pipelines.errors import UserError
+from data_pipelines.learned import SEEN
 from data_pipelines.readers.boxes.source import BoxSource
 from data_pipelines.readers.coco import Results
 from data_pipelines.records import Records
@@ -31,6 +32,7 @@ from diabolo_jax.inference.split import (
 )
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.saved.model import SavedModel
+from diabolo_jax.saved.recall import UNKNOWN, is_in_doubt
 from diabolo_jax.settings import Settings
 from diabolo_jax.training.history import read_history
 
@@ -45,10 +47,11 @@ class Evaluation:
     """What a reader of the scores must know in order to trust them."""
     evaluator: "Evaluator"
 
-    def print(self) -> None:
+    def print(self, report: Path) -> None:
         print_scores(self.scores)
         for name, fact in self.facts.items():
             print(f"{name.capitalize()}: {fact}")
+        print(f"Report: {report}")
 
     def write_json(self, path: Path) -> None:
         write_json(path, self.scores.to_json() | self.facts)
@@ -68,7 +71,6 @@ class Evaluation:
             detector=self.evaluator.settings.model.detector,
             boxes=self.boxes,
         )
-        print(f"Report: {path}")
 
 
 class Evaluator:
@@ -92,7 +94,7 @@ class Evaluator:
         if _kind(boxes) == "true":
             given = [true_boxes(scene) for scene in self.scenes]
         elif boxes is not None:
-            given = given_boxes(boxes, self.scenes, self.records, self.settings)
+            given = given_boxes(boxes, self.scenes, self.records.whole, self.settings)
         findings = self.find(saved, self.records, range(self.records.count), given)
         return self.score(saved, findings, boxes)
 
@@ -128,14 +130,14 @@ class Evaluator:
         return self._predictor
 
     def _facts(self, saved: SavedModel) -> dict[str, Any]:
-        manifest, trained = self.records.manifest, saved.description.settings.data
+        manifest, photos = self.records.manifest, self.records.whole.count
         facts = {"split": manifest.name, "step": saved.step, "init": saved.description.origin}
         if manifest.faults:
             facts["faults"] = "; ".join(f"{len(v)} {why}" for why, v in manifest.faults.items())
-        now = self.settings.data
-        seen = now.eval_split == "all" or (trained.eval_split, now.eval_split) == ("test", "val")
-        if seen and (now.dataset, now.labels) == (trained.dataset, trained.labels):
-            facts["warning"] = "the model was trained on these photos"
+        if seen := photos - self.records.count:
+            facts["excluded"] = f"{seen:,} of the {photos:,} photos: {SEEN}"
+        if is_in_doubt(saved.description, self.settings.data):
+            facts["unknown"] = UNKNOWN
         return facts
 
 

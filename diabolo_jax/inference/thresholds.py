@@ -17,6 +17,10 @@ from diabolo_jax.evaluation.truth import find_photos
 
 LONGEST = 1.5
 """Findings for each true one, at most. A barely trained model's best F1 may be a very long list."""
+FEWEST_HITS, FEWEST_PHOTOS = 10, 5
+"""A threshold must pass that many right findings, in that many photos, or the default stays."""
+MOST_NOISE = 0.02
+"""Of F1: no more is given up for recall, however few the photos."""
 SAME_BOX = 0.9999
 
 
@@ -39,7 +43,7 @@ class Thresholds:
 def choose_thresholds(
     predictions: Predictions, detections: DetectedBoxes, scenes: Sequence[Scene], taxonomy: Taxonomy
 ) -> Thresholds:
-    """The best F1 for instances, and then for the interactions among the instances that pass.
+    """The threshold for instances, and then those for the interactions among the ones that pass.
 
     As in scoring, what is said of an unlabelled person is neither right nor wrong.
     """
@@ -84,9 +88,8 @@ def _for_instances(
     nearest, overlap = most_overlapped(detections.boxes, found_groups, boxes, groups[order])
     counts = (photos != NONE) & ~((overlap > 0) & np.isin(nearest, np.flatnonzero(crowds)))
     claims = np.where(overlap >= MATCH, nearest, NONE)
-    return _best_f1(
-        detections.scores[counts], claims[counts], (~crowds).sum(), Thresholds.instances
-    )
+    found = detections.scores[counts], claims[counts], photos[counts]
+    return _near_best_f1(*found, (~crowds).sum(), Thresholds.instances)
 
 
 def _for_verbs(matching: Matching, rows: Bool[np.ndarray, " rows"]) -> float:
@@ -96,27 +99,43 @@ def _for_verbs(matching: Matching, rows: Bool[np.ndarray, " rows"]) -> float:
     claims = matching.row_people[rows][row].astype(int) * len(taxonomy.verbs) + verb
     claims = np.where(np.isin(claims, np.flatnonzero(does)), claims, NONE)
     positives = does[:, [not each.roles for each in taxonomy.verbs]].sum()
-    return _best_f1(scores[row, verb], claims, positives, Thresholds.verbs)
+    photos = matching.row_photos[rows][row]
+    return _near_best_f1(scores[row, verb], claims, photos, positives, Thresholds.verbs)
 
 
 def _for_triplets(matching: Matching, triplets: Int[np.ndarray, " triplets"]) -> float:
     scores, claims = matching.predictions.triplet_scores[triplets], matching.judge(triplets)
     positives = len(matching.truth.positives.roles)
-    return _best_f1(scores, claims.scenario1, positives, Thresholds.triplets)
+    photos = matching.photos(triplets)
+    return _near_best_f1(scores, claims.scenario1, photos, positives, Thresholds.triplets)
 
 
-def _best_f1(
-    scores: Float[np.ndarray, " n"], claims: Int[np.ndarray, " n"], positives: int, default: float
+def _near_best_f1(
+    scores: Float[np.ndarray, " n"],
+    claims: Int[np.ndarray, " n"],
+    photos: Int[np.ndarray, " n"],
+    positives: int,
+    default: float,
 ) -> float:
-    """`claims` holds the positive that each guess is right about, or NONE."""
-    if not positives or not len(scores):
-        return default
+    """The lowest threshold whose F1 is within a standard error of the best, since it loses least.
+
+    `claims` holds the positive that each prediction is right about, or NONE.
+    """
     order = np.argsort(-scores)
-    found = np.r_[0, first_claims(claims, scores)[order].cumsum()]
-    # Taking `n` guesses needs a threshold between edges `n` and `n + 1`, which ties leave none.
-    edges = np.r_[1, scores[order], 0]
+    hits = first_claims(claims, scores)[order]
+    # The rank of each photo's first hit.
+    firsts = np.sort(np.flatnonzero(hits)[np.unique(photos[order][hits], return_index=True)[1]])
+    # Taking `n` predictions needs a threshold between edges `n` and `n + 1`: ties leave none.
+    edges, found = np.r_[1, scores[order], 0], np.r_[0, hits.cumsum()]
     taken = np.arange(len(found))
     possible = (edges[:-1] > edges[1:]) & (taken <= LONGEST * positives)
-    best = np.where(possible, found / (taken + positives), -1).argmax()
-    # Past the last guess nothing is known, so the threshold stays at its score.
-    return float(edges[best : min(best + 2, len(found))].mean())
+    possible &= (found >= FEWEST_HITS) & (np.searchsorted(firsts, taken) >= FEWEST_PHOTOS)
+    if not possible.any():
+        return default
+    f1 = np.where(possible, 2 * found / (taken + positives), -1)
+    # Two more hits and misses keep the error of a perfect score above 0 (Agresti and Coull).
+    rate = (f1.max() * positives + 2) / (positives + 4)
+    noise = min(np.sqrt(rate * (1 - rate) / (positives + 4)), MOST_NOISE)
+    last = np.flatnonzero(f1 >= f1.max() - noise)[-1]
+    # Past the last prediction nothing is known, so the threshold stays at its score.
+    return float(edges[last : min(last + 2, len(found))].mean())

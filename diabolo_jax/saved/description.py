@@ -1,12 +1,13 @@
 """`model.json`: what a saved model says about itself."""
 
 import math
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 
 import msgspec
 
 from data_pipelines.errors import UserError
+from data_pipelines.learned import Learned
 from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.files import replacing
 from diabolo_jax.inference.thresholds import Thresholds
@@ -16,6 +17,9 @@ FORMAT = 1
 FILE = "model.json"
 TENSORS = "model.safetensors"
 """An export has this file in place of checkpoints."""
+
+GENERATIONS = ", itself from "
+"""In an origin, it follows an earlier model."""
 
 MAX_BYTES = 16 << 20
 MAX_WEIGHTS = 1 << 30
@@ -37,6 +41,8 @@ class Description:
     exported_step: int | None = None
     """None in a work folder, where each checkpoint has its own."""
     format: int = FORMAT
+    learned: Learned | None = None
+    """With what its `init` had learned. Version 0.1.0 kept none: see `recall`."""
 
     @property
     def shapes(self) -> Shapes:
@@ -72,12 +78,17 @@ def read_description(folder: Path) -> Description:
 def write_description(folder: Path, description: Description) -> None:
     if fault := _fault(description):
         raise UserError(f"This model could not be opened again: {fault}.")
+    if len(encoded := encode(description)) > MAX_BYTES:
+        raise UserError(
+            f"This model could not be opened again: the list of its photos takes {FILE} over "
+            f"{MAX_BYTES >> 20} MB. Train on at most 300,000 photos, counting those of its init."
+        )
     if (folder / TENSORS).exists():
         raise UserError(
             f"{folder} holds an export. Train in another --workdir, with init={folder}."
         )
     with replacing(folder / FILE) as file:
-        file.write(encode(description))
+        file.write(encoded)
 
 
 def encode(description: Description) -> bytes:
@@ -90,6 +101,10 @@ def _decode(text: str, path: Path) -> Description:
     description = msgspec.json.decode(text, type=Description)
     if fault := _fault(description):
         raise ValueError(fault)
+    settings = description.settings
+    if not description.learned and settings.data.dataset == "own":
+        data = replace(settings.data, split_rule="names")
+        return replace(description, settings=replace(settings, data=data))
     return description
 
 

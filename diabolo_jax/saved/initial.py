@@ -9,13 +9,16 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from data_pipelines.errors import UserError
+from data_pipelines.learned import Learned
 from data_pipelines.readers.taxonomies import COCO_CLASSES
 from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.models.weights import Weights, weights_of, with_weights
 from diabolo_jax.saved import published
+from diabolo_jax.saved.description import GENERATIONS
 from diabolo_jax.saved.effdet import from_effdet, from_timm
 from diabolo_jax.saved.model import load_model
+from diabolo_jax.saved.recall import learned_by
 from diabolo_jax.saved.torch_file import read_torch_file
 
 OutputNames = Mapping[str, Sequence[str | None]]
@@ -33,13 +36,16 @@ class Start(NamedTuple):
     origin: str
     """Where the weights came from. It goes with every result, since it can lift the scores."""
     notes: list[str]
+    random: str
+    """What of the detector has got no trained weights, if anything."""
+    learned: Learned = Learned()
 
 
 def initialise(model: Diabolo, init: str) -> Start:
     """Give a freshly made model the weights that `init` names."""
     detector = model.settings.detector
     if init == "none":
-        return Start(model, "none: random weights", [])
+        return Start(model, "none: random weights", [], "the whole detector")
     if init == "imagenet":
         repository = published.imagenet_repository(detector)
         weights = from_timm(load_file(published.fetch_imagenet(detector)), model, repository)
@@ -64,14 +70,16 @@ def _from_model(model: Diabolo, init: str) -> Start:
     data = earlier.description.settings.data
     origin = (
         f"{init}, trained for {earlier.step} steps on {data.dataset} with {data.eval_split} "
-        f"held out, itself from {earlier.description.origin}"
+        f"held out{GENERATIONS}{earlier.description.origin}"
     )
     weights, names = weights_of(earlier.model), _names(earlier.model.taxonomy)
+    learned = learned_by(earlier.description)
     if type(earlier.model.interaction) is type(model.interaction):
-        return _transfer(model, weights, names, origin)
+        return _transfer(model, weights, names, origin)._replace(learned=learned)
     detector = {name: v for name, v in weights.items() if not name.startswith("interaction/")}
     start = _transfer(model, detector, {CLASS_OUTPUT: names[CLASS_OUTPUT]}, origin)
-    return start._replace(notes=[*start.notes, "Only the detector is taken: the pairings differ."])
+    notes = [*start.notes, "Only the detector is taken: the pairings differ."]
+    return start._replace(notes=notes, learned=learned)
 
 
 def _from_effdet_file(model: Diabolo, path: Path, origin: str) -> Start:
@@ -118,7 +126,16 @@ def _transfer(model: Diabolo, weights: Weights, theirs: OutputNames, origin: str
     parts = {name.partition("/")[0] for name in taken}
     if absent := [name for name in fresh.keys() - taken if name.partition("/")[0] in parts]:
         raise _misfit(model, min(absent), origin)
-    return Start(with_weights(model, taken), origin, _differences(theirs, ours))
+    random = _random(theirs, model.taxonomy)
+    return Start(with_weights(model, taken), origin, _differences(theirs, ours), random)
+
+
+def _random(theirs: OutputNames, taxonomy: Taxonomy) -> str:
+    if CLASS_OUTPUT not in theirs:
+        return "all of the detector but its backbone"
+    known = _folded(theirs[CLASS_OUTPUT])
+    new = [name for name in taxonomy.classes if name.casefold() not in known]
+    return f"the detector of {', '.join(new)}" if new else ""
 
 
 def _by_name(

@@ -6,7 +6,7 @@ from typing import Any
 
 from data_pipelines.settings import DataSettings
 from diabolo_jax.saved import hub
-from diabolo_jax.saved.description import Description
+from diabolo_jax.saved.description import GENERATIONS, Description
 from diabolo_jax.settings import Settings
 
 PATHS: dict[str, Any] = {
@@ -15,15 +15,18 @@ PATHS: dict[str, Any] = {
 """Each `data` key that takes free text, and its default."""
 PUBLIC_INITS = ("none", "imagenet", "coco")
 EARLIER_MODEL = re.compile(r"(?P<model>.*), (?P<training>trained for \d+ steps on [\w ]+)", re.S)
-GENERATIONS = ", itself from "
 
 
 def for_publishing(description: Description, step: int) -> Description:
+    from diabolo_jax.saved.recall import learned_by  # Opening an export needs no readers.
+
+    learned = learned_by(description)
     return replace(
         description,
         settings=without_paths(description.settings),
         origin=GENERATIONS.join(map(_public_origin, description.origin.split(GENERATIONS))),
         fingerprints={},
+        learned=replace(learned, groups=b"") if learned.photos else None,
         exported_step=step,
     )
 
@@ -33,7 +36,7 @@ def without_paths(settings: Settings) -> Settings:
     return replace(
         settings,
         init=settings.init if is_public else "local",
-        data=replace(settings.data, **PATHS),
+        data=replace(settings.data, allow_missing=False, **PATHS),
     )
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from data_pipelines.learned import no_score
 from data_pipelines.records import Records
 from diabolo_jax.cluster.hosts import Hosts
 from diabolo_jax.devices import local_mesh
@@ -17,6 +18,8 @@ from diabolo_jax.training.packing import Packing, Vectors
 from diabolo_jax.training.start import Start
 
 THRESHOLD_PHOTOS = 200
+ENOUGH_VAL = 50
+"""With fewer val photos, training photos help to choose the thresholds."""
 RANKED_BY = ("role1", "agent", "detection")
 """The first of these that the taxonomy has tells the best checkpoint."""
 
@@ -34,23 +37,27 @@ class Assessor:
     def assess(self, vectors: Vectors, step: int) -> None:
         """Scores a checkpoint. The last one also settles what the work folder stands for."""
         saved = SavedModel.from_vectors(vectors, self.description, step)
-        evaluation = self._evaluate(saved)
+        findings, evaluation = self._evaluate(saved)
         if self.folder and evaluation:
             self._note(self.folder, step, evaluation.scores)
         if step == self.description.settings.train.steps:
             if best := self._better(vectors, step):
-                saved, evaluation = best, self._evaluate(best)
-            self._write_thresholds(saved, evaluation)
+                saved, (findings, evaluation) = best, self._evaluate(best)
+            self._write_thresholds(saved, findings if self.on_val else [])
         if self.folder and evaluation:
-            evaluation.print()
             evaluation.write_json(self.folder.path / EVALUATION)
             evaluation.write_report(self.folder.path / REPORT, self.folder.path)
+            evaluation.print(self.folder.path / REPORT)
+        elif self.folder:
+            print(no_score(self.evaluator.records))
 
-    def _evaluate(self, saved: SavedModel) -> Evaluation | None:
+    def _evaluate(self, saved: SavedModel) -> tuple[list[Findings], Evaluation | None]:
+        if not self.evaluator.scenes:
+            return [], None
         if self.folder:
             print(f"Evaluating step {saved.step}.", flush=True)
         findings = self._find(saved, self.evaluator.records, self.evaluator.records.count)
-        return self.evaluator.score(saved, findings) if self.folder else None
+        return findings, self.evaluator.score(saved, findings) if self.folder else None
 
     def _find(self, saved: SavedModel, records: Records, photos: int) -> list[Findings]:
         own = self.evaluator.find(saved, records, self.hosts.share(photos))
@@ -73,18 +80,18 @@ class Assessor:
             return None
         return SavedModel.from_vectors(self.hosts.broadcast(vectors), self.description, step)
 
-    def _write_thresholds(self, saved: SavedModel, evaluation: Evaluation | None) -> None:
-        photos = min(THRESHOLD_PHOTOS, self.training_photos.count)
-        findings = [] if self.on_val else self._find(saved, self.training_photos, photos)
-        if not (self.folder and evaluation):
-            return
-        if self.on_val:
-            scenes, found = self.evaluator.scenes, (evaluation.predictions, evaluation.detections)
-        else:
-            scenes = self.training_photos.scenes()[:photos]
-            found = assemble(findings, scenes)
-        thresholds = choose_thresholds(*found, scenes, self.description.taxonomy)
-        write_description(self.folder.path, replace(self.description, thresholds=thresholds))
+    def _write_thresholds(self, saved: SavedModel, on_val: list[Findings]) -> None:
+        findings, scenes = on_val, self.evaluator.scenes if self.on_val else []
+        if len(scenes) < ENOUGH_VAL:
+            photos = min(THRESHOLD_PHOTOS, self.training_photos.count)
+            findings = findings + self._find(saved, self.training_photos, photos)
+            scenes = scenes + self.training_photos.scenes()[:photos]
+        if self.folder:
+            scenes = [replace(scene, id=index) for index, scene in enumerate(scenes)]
+            chosen = choose_thresholds(
+                *assemble(findings, scenes), scenes, self.description.taxonomy
+            )
+            write_description(self.folder.path, replace(self.description, thresholds=chosen))
 
 
 def _headlines(scores: Scores) -> dict[str, float]:

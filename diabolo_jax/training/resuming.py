@@ -14,6 +14,7 @@ PATHS = ("data.root", "data.labels", "data.photos", "data.taxonomy", "data.recor
 
 MAY_CHANGE = (
     *PATHS,
+    "data.allow_missing",
     "predict.",
     "train.steps",
     "train.log_every",

@@ -9,12 +9,13 @@ import numpy as np
 
 from data_pipelines import records
 from data_pipelines.errors import UserError
+from data_pipelines.learned import Learned
 from data_pipelines.settings import Stream
 from diabolo_jax.cluster.hosts import Hosts
 from diabolo_jax.devices import local_mesh
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.saved.checkpoints import Checkpoints
-from diabolo_jax.saved.description import FILE, Description, read_description
+from diabolo_jax.saved.description import FILE, GENERATIONS, Description, read_description
 from diabolo_jax.saved.initial import initialise
 from diabolo_jax.settings import Settings
 from diabolo_jax.training import resuming
@@ -29,7 +30,7 @@ class Start(NamedTuple):
     model: Diabolo
     description: Description
     streams: Streams
-    """Those of training, in their order, and then that of evaluation."""
+    """Those of training, in their order, and then the photos that can test the model."""
     state: State
     """On the host."""
 
@@ -49,7 +50,9 @@ def find_start(settings: Settings, workdir: Path, hosts: Hosts) -> Start:
             _resume(settings, workdir) if Checkpoints(workdir).steps else _begin(settings, workdir)
         )
         addresses = {name: stream.address for name, stream in start.streams.items()}
-        hosts.tell(_Plan(settings, start.description, addresses), _Plan)
+        # The others score nothing, so they are spared the long list of photos.
+        brief = replace(start.description, learned=Learned())
+        hosts.tell(_Plan(settings, brief, addresses), _Plan)
     else:
         start = _follow(settings, hosts.tell(None, _Plan))
     return start._replace(state=hosts.broadcast(start.state))
@@ -65,37 +68,63 @@ def _begin(settings: Settings, workdir: Path) -> Start:
     name, *others = records.training_streams(settings.data)
     first = records.prepare(settings.data, name)
     print(first.summary)
+    split = records.prepare(settings.data, "evaluation")
+    records.check_complete(split)
+    if name == "interactions":
+        records.check_complete(first)
     settings = with_schedule(settings, first.count)
-    model, origin, notes = initialise(
+    model, origin, notes, random, learned = initialise(
         Diabolo(settings.model, first.taxonomy, settings.seed), settings.init
     )
+    if settings.train.freeze and random:
+        raise UserError(
+            f"train.freeze would leave {random} random, since init={settings.init} has no weights "
+            "for it. Set train.freeze=False, or start from a model that knows every class."
+        )
     print("\n".join([f"Starting weights: {origin}", *notes]), flush=True)
-    streams = {name: first} | _prepare(settings, *others, "evaluation")
+    streams = {name: first} | _prepare(settings, *others)
+    learned |= Learned.of(*streams.values())
     layout = Packing.of(model).layout
-    description = Description(settings, model.taxonomy, origin, _fingerprints(streams), layout)
+    description = Description(
+        settings, model.taxonomy, origin, _fingerprints(streams), layout, learned=learned
+    )
+    streams["evaluation"] = learned.held_out(split)
     return Start(model, description, streams, _first_state(model, settings))
 
 
 def _resume(settings: Settings, workdir: Path) -> Start:
     earlier = read_description(workdir)
+    settings = _as_begun(settings, earlier)
     resuming.check_settings(workdir, earlier.settings, settings)
     names = records.training_streams(settings.data)
-    streams = _prepare(settings, *names, "evaluation")
+    streams = _prepare(settings, *names)
     resuming.check_data(workdir, earlier, _fingerprints(streams))
+    learned = earlier.learned or Learned(complete=GENERATIONS not in earlier.origin)
+    learned |= Learned.of(*streams.values())  # Their groups may be new.
+    streams["evaluation"] = learned.held_out(records.prepare(settings.data, "evaluation"))
+    records.check_complete(streams["evaluation"])
     settings = with_schedule(settings, streams[names[0]].count)
     model = Diabolo(settings.model, earlier.taxonomy)
     resuming.check_layout(workdir, earlier, Packing.of(model).layout)
     state = Checkpoints(workdir).restore(like=_first_state(model, settings))
     resuming.check_length(workdir, int(state.step), settings)
     print(f"Resuming {workdir} from step {state.step}.")
-    return Start(model, replace(earlier, settings=settings), streams, state)
+    return Start(model, replace(earlier, settings=settings, learned=learned), streams, state)
+
+
+def _as_begun(settings: Settings, earlier: Description) -> Settings:
+    """A run keeps its split, and goes on without the photos that it began without."""
+    begun = earlier.settings.data
+    accepted = settings.data.allow_missing or begun.allow_missing or not earlier.learned
+    data = replace(settings.data, split_rule=begun.split_rule, allow_missing=accepted)
+    return replace(settings, data=data)
 
 
 def _follow(settings: Settings, plan: _Plan) -> Start:
     resuming.check_host(plan.asked, settings)
+    data = _as_begun(settings, plan.description).data
     streams = {
-        name: records.find_same(settings.data, name, address)
-        for name, address in plan.addresses.items()
+        name: records.find_same(data, name, address) for name, address in plan.addresses.items()
     }
     model = Diabolo(settings.model, plan.description.taxonomy)
     return Start(model, plan.description, streams, _first_state(model, plan.description.settings))
@@ -106,7 +135,7 @@ def _prepare(settings: Settings, *names: Stream) -> Streams:
 
 
 def _fingerprints(streams: Streams) -> dict[str, str]:
-    return {name: stream.fingerprint for name, stream in streams.items() if name != "evaluation"}
+    return {name: stream.fingerprint for name, stream in streams.items()}
 
 
 def _first_state(model: Diabolo, settings: Settings) -> State:

@@ -4,12 +4,15 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from data_pipelines.errors import UserError
 from diabolo_jax.commands import evaluate
-from diabolo_jax.flags import build_parser
+from diabolo_jax.evaluation import report
+from diabolo_jax.main import main
+from diabolo_jax.settings import Settings
 from tests.saved.kept import EXPORT, SCENE, WORKDIR
 
 KICK = {
@@ -54,11 +57,20 @@ def test_an_export_gets_the_scores_of_its_checkpoint_and_is_left_as_it_was(tmp_p
     }
 
 
+def test_the_default_report_replaces_only_an_earlier_report(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    evaluation = SimpleNamespace(boxes="own", evaluator=SimpleNamespace(settings=Settings()))
+    first = evaluate._report_path("tiny", EXPORT, evaluation)
+    first.write_text("<html>My notes")
+    second = evaluate._report_path("tiny", EXPORT, evaluation)
+    shutil.copy(Path(report.__file__).with_name("templates") / "report.html", second)
+    assert first != second == evaluate._report_path("tiny", EXPORT, evaluation)
+
+
 @pytest.mark.parametrize("name", ["model.safetensors", "labels.json"])
-def test_neither_weights_nor_labels_are_overwritten(tmp_path, name):
+def test_neither_weights_nor_labels_are_overwritten(tmp_path, name, capsys):
     folder = shutil.copytree(EXPORT, tmp_path / "export")
     (folder / "labels.json").touch()
-    flags = build_parser().parse_args(["evaluate", str(folder), f"--json={folder / name}"])
-    flags.overrides = {"data.labels": str(folder / "labels.json")}
-    with pytest.raises(UserError, match="would overwrite the input"):
-        evaluate.run(flags)
+    labels = f"--config.data.labels={folder / 'labels.json'}"
+    assert main(["evaluate", str(folder), f"--json={folder / name}", labels]) == 1
+    assert "the input" in capsys.readouterr().err

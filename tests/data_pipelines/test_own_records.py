@@ -72,6 +72,14 @@ def test_records_go_stale_with_the_labels_and_their_photos_and_nothing_else(tmp_
     assert len({each.fingerprint for each in (first, relabelled, repainted)}) == 3
 
 
+def test_an_edit_of_the_labels_removes_the_records_of_every_side(tmp_path):
+    settings = write(tmp_path, [line("a.jpg"), line("b.jpg")])
+    records.prepare(settings, "evaluation")
+    write(tmp_path, [line("a.jpg"), line("b.jpg", rows=[])])
+    kept = records.prepare(replace(settings, eval_split="val"), "interactions").folder
+    assert {path.stem for path in (tmp_path / "records").glob("own-*[0-9a-f]")} == {kept.name}
+
+
 def test_labels_with_some_of_a_models_names_are_scored_in_its_terms(tmp_path):
     whole = line(cast=[*CAST, ("apple", MARK)], rows=[(0, "cut", 1, 2), (0, "bite", 3), (0, "sit")])
     model = read(write(tmp_path, [whole], "whole.jsonl")).taxonomy

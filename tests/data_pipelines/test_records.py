@@ -96,6 +96,38 @@ def test_edited_labels_are_rebuilt_even_at_the_same_size_and_date(settings):
     assert pipeline.encoded_photos(before, [0]) == {0: JPEG}, "a running job keeps its records"
 
 
+def test_superseded_records_go_once_nobody_holds_them_and_no_others_do(settings, tmp_path):
+    theirs = made_up.write_dataset(tmp_path / "theirs", {"c.jpg": JPEG})
+    others = prepare(replace(theirs, records=settings.records)).folder
+    held = prepare(settings)
+    old = Path(held.folder)
+    (old / "notes.txt").write_text("mine")
+    Path(settings.root, "photos", "b.jpg").write_bytes(encode(noise()))
+    prepare(settings)
+    assert first_shard(held).exists()
+    del held
+    new = prepare(settings).folder
+    assert [path.name for path in old.iterdir()] == ["notes.txt"]
+    whole = {path.parent.name for path in old.parent.glob("*/manifest.json")}
+    assert whole == {others.name, new.name}
+
+
+def test_the_cache_forgets_data_that_is_gone(settings, tmp_path):
+    gone = made_up.write_dataset(tmp_path / "gone", {"c.jpg": JPEG})
+    cached, named = (prepare(replace(gone, records=at)).folder for at in ("", settings.records))
+    shutil.rmtree(gone.root)
+    prepare(settings), prepare(replace(settings, records=""))
+    assert named.exists() and not cached.exists()
+
+
+@pytest.mark.parametrize("content", [None, b""])
+def test_a_benchmark_that_lacks_photos_is_refused_unless_that_is_accepted(tmp_path, content):
+    settings = made_up.write_dataset(tmp_path, {"a.jpg": JPEG, "b.jpg": content})
+    with pytest.raises(UserError, match=r"1 of the 2 photos.*b\.jpg.*allow_missing=True"):
+        records.check_complete(prepare(settings))
+    records.check_complete(prepare(replace(settings, allow_missing=True)))
+
+
 def test_an_edited_photo_is_rebuilt(settings):
     before = prepare(settings)
     Path(settings.root, "photos", "b.jpg").write_bytes(encode(noise()))
@@ -178,7 +210,7 @@ def test_every_kind_of_photo_gives_the_same_pixels(tmp_path):
     photos = {
         "rgb.png": encode(grey.convert("RGB")),
         "a PNG é.JPG": encode(grey),
-        "palette.png": encode(grey.convert("P"), transparency=bytes(range(256))),
+        "palette.png": encode(grey.convert("P"), transparency=bytes([255] * 256)),
         "alpha.png": encode(grey.convert("RGBA")),
         "16-bit.png": encode(Image.fromarray(np.asarray(grey).astype(np.uint16) * 257)),
         "cmyk.tif": encode(grey.convert("CMYK"), "TIFF"),

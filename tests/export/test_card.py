@@ -55,9 +55,7 @@ def test_names_stay_text(name):
     }
 
 
-@pytest.mark.parametrize(
-    "change", [{}, {"step": 1000}, {"boxes": "true"}, {"init": "other"}, {"warning": "seen"}]
-)
+@pytest.mark.parametrize("change", [{}, {"step": 1000}, {"boxes": "true"}, {"init": "other"}])
 def test_scores_are_given_only_if_they_belong_to_the_weights(tmp_path, change):
     (tmp_path / "evaluation.json").write_text(json.dumps(EVALUATION | change))
     scores = recorded_scores(Stored(tmp_path, DESCRIPTION, {}, 1500))

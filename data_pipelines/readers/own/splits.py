@@ -1,7 +1,6 @@
 """Which of a user's photos train the model, and which are held out."""
 
 import hashlib
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,24 +8,23 @@ from pathlib import Path
 from data_pipelines.errors import UserError
 from data_pipelines.readers.draft import Dropped
 from data_pipelines.readers.own.entries import SPLITS, Entry
+from data_pipelines.readers.own.tenth import draw_lots, held_out_lots
+from data_pipelines.source import NO_SCORE
 
 COPIES = "copies of a held-out photo"
-TENTH = 2**64 // 10
 
 
 def choose(entries: Sequence[Entry], eval_split: str, side: str, dropped: Dropped) -> list[Entry]:
     """The entries of one side, `train` or `eval_split`. Each one's photo must exist."""
     file = entries[0].file
     if eval_split == "all":
-        if side == "train":
-            raise UserError("data.eval_split=all leaves no photo to train on. Use val or test.")
         return list(entries)
-    originals, sides = _originals(entries), _marked_sides(entries)
+    originals, sides = originals_of(entries), marked_sides(entries)
     if eval_split == "test":
         if "test" not in sides:
             raise UserError(
                 f'No photo in {file} has "split": "test". Mark some, or set data.eval_split to '
-                "val, or to all if the model was trained on none of them."
+                "val, or to all for a model that is trained."
             )
         sides = ["train" if each == "val" else each for each in sides]
     elif "val" not in sides:
@@ -40,16 +38,17 @@ def choose(entries: Sequence[Entry], eval_split: str, side: str, dropped: Droppe
             chosen.append(entry)
         elif each == side:
             dropped[COPIES].append(f"{entry.photo} ({entry.place})")
-    if not chosen:
+    if not chosen and side == "train":
         raise UserError(
-            f"{file} leaves no photo for {side} with data.eval_split={eval_split}. It takes two "
-            "sets of photos with no group, file name or content in common: add photos, or give "
-            'lines a "split".'
+            f"{file} leaves no photo for train with data.eval_split={eval_split}: each is held "
+            'out, or is a copy of one that is. Add photos, or mark fewer with "split".'
         )
+    if not chosen:
+        dropped[NO_SCORE].append(str(file))
     return chosen
 
 
-def _marked_sides(entries: Sequence[Entry]) -> list[str]:
+def marked_sides(entries: Sequence[Entry]) -> list[str]:
     """A line without a split follows its group, or else trains."""
     marked: dict[object, Entry] = {}
     for entry in entries:
@@ -64,30 +63,15 @@ def _marked_sides(entries: Sequence[Entry]) -> list[str]:
 
 
 def _with_a_tenth(entries: Sequence[Entry], originals: list[int], sides: list[str]) -> list[str]:
-    """Each photo draws a lot that depends on no other, so none moves as the file grows."""
-    lots = [
-        _lot(entry if entry.line.group else entries[original])
-        for entry, original in zip(entries, originals, strict=True)
-    ]
-    drawn = {lot for lot, side in zip(lots, sides, strict=True) if side == "train"}
-    if len(drawn) < 2:
-        return sides
-    # Where all lots fall on one side, the nearest crosses over.
-    bound = min(max(TENTH, min(drawn) + 1), max(drawn))
-    return [
-        "val" if side == "train" and lot < bound else side
-        for lot, side in zip(lots, sides, strict=True)
-    ]
+    """A copy without a group follows its original."""
+    drawn = draw_lots(entries)
+    lots = [drawn[i if entries[i].line.group else first] for i, first in enumerate(originals)]
+    photos = list(zip(entries, lots, sides, strict=True))
+    held = held_out_lots([(entry, lot) for entry, lot, side in photos if side == "train"])
+    return ["val" if side == "train" and lot in held else side for _, lot, side in photos]
 
 
-def _lot(entry: Entry) -> int:
-    """A name without its folder and ending, so that moving or converting photos moves none."""
-    key = f"group {entry.line.group}" if entry.line.group else f"photo {entry.photo.stem}"
-    encoded = unicodedata.normalize("NFC", key).encode(errors="surrogateescape")
-    return int.from_bytes(hashlib.sha256(encoded).digest()[:8])
-
-
-def _originals(entries: Sequence[Entry]) -> list[int]:
+def originals_of(entries: Sequence[Entry]) -> list[int]:
     """For each entry, the first whose photo has the same bytes."""
     sizes = [entry.photo.stat().st_size for entry in entries]
     counts, first = Counter(sizes), dict[bytes, int]()

@@ -1,0 +1,98 @@
+"""The photos that a model has learned from, and the rest of a split, which can test it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import repeat
+from typing import TYPE_CHECKING, NamedTuple
+
+from data_pipelines import identity, likeness
+
+if TYPE_CHECKING:
+    from data_pipelines.records import Records
+
+SEEN = "learned from in training, or in a group with a photo that was"
+
+
+@dataclass(frozen=True)
+class Learned:
+    """Marks, sorted and joined, so that they tell nothing of each other or of their order."""
+
+    photos: bytes = field(default=b"", repr=False)
+    groups: bytes = field(default=b"", repr=False)
+    """Of names, which can be guessed. So an export has none."""
+    likenesses: bytes = field(default=b"", repr=False)
+    complete: bool = True
+    """False if the model, or one that it started from, kept no list."""
+
+    @classmethod
+    def of(cls, *streams: "Records") -> "Learned":
+        photos = [photo for stream in streams for photo in _photos(stream)]
+        return cls(
+            _joined(mark for photo in photos for mark in photo.marks),
+            _joined(mark for photo in photos for mark in identity.of_group(photo.group)),
+            _joined(photo.likeness for photo in photos),
+            complete=all(stream.manifest.contents for stream in streams),
+        )
+
+    def __or__(self, other: "Learned") -> "Learned":
+        return Learned(
+            _joined(identity.pieces(self.photos + other.photos)),
+            _joined(identity.pieces(self.groups + other.groups)),
+            _joined(identity.pieces(self.likenesses + other.likenesses, likeness.SIZE)),
+            self.complete and other.complete,
+        )
+
+    def held_out(self, split: "Records") -> "Records":
+        """The photos that were not learned from, and that share no group with one that was."""
+        if split.dataset == "drawn":
+            return split  # Each stream is drawn from seeds of its own.
+        known, groups = set(identity.pieces(self.photos)), set(identity.pieces(self.groups))
+        photos = list(_photos(split))
+        copies = likeness.are_copies([each.likeness for each in photos], self.likenesses)
+        seen = [
+            is_copy or bool(known & {*each.sought} or groups & {*identity.of_group(each.group)})
+            for each, is_copy in zip(photos, copies, strict=True)
+        ]
+        spoilt = {each.group for each, was in zip(photos, seen, strict=True) if was and each.group}
+        return split.only(
+            index for index, each in enumerate(photos) if not (seen[index] or each.group in spoilt)
+        )
+
+
+def no_score(split: "Records") -> str:
+    """Why nothing is left of the split."""
+    if not (photos := split.whole.count):
+        return (
+            "There is no score, since no photo could be held out. That takes two groups or "
+            "photos, the larger of which has every verb. Add some, or score other labels with "
+            "`diabolo evaluate MODEL --config.data.labels=FILE`."
+        )
+    return (
+        f"There is no score: each of the {photos:,} photos of {split.manifest.name} was {SEEN}. "
+        "Score new photos, or train in another --workdir, from an init that has not seen these."
+    )
+
+
+class _Photo(NamedTuple):
+    marks: list[bytes]
+    sought: list[bytes]
+    likeness: bytes
+    group: str
+
+
+def _photos(records: "Records") -> Iterator[_Photo]:
+    manifest = records.manifest
+    contents = identity.pieces(manifest.contents, identity.CONTENT_SIZE) or repeat(b"")
+    looks = identity.pieces(manifest.looks, likeness.LOOK_SIZE) or repeat(b"")
+    for scene, content, look in zip(records.whole.scenes(), contents, looks, strict=False):
+        marks, sought = identity.of_id(records.dataset, scene)
+        yield _Photo(
+            marks + identity.pieces(content),
+            sought + identity.pieces(content),
+            likeness.likeness(scene, look, content),
+            manifest.groups.get(str(scene.id), ""),
+        )
+
+
+def _joined(marks: Iterable[bytes]) -> bytes:
+    return b"".join(sorted(set(marks)))
