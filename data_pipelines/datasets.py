@@ -29,7 +29,7 @@ def find(settings: DataSettings, stream: Stream) -> Source:
         raise UserError("data.dataset=coco has no interactions. Set data.batch_interactions=0.")
     if settings.dataset == "own" and stream != "plain":
         return own.source(settings, stream)
-    if absent := _absent(settings, stream, photos=True):
+    if absent := _absent(settings, stream, photos=not settings.allow_missing):
         # Whoever trains needs the other streams as well, and should hear of it all at once.
         require(absent if stream == "evaluation" else absent + absent_files(settings))
     root = _root(settings)

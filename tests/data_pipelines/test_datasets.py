@@ -125,6 +125,13 @@ def test_h2o_alone_needs_no_coco(tmp_path):
     assert len(with_h2o(Root(tmp_path)).read("interactions", dataset="h2o").scenes) == 21
 
 
+def test_whoever_accepts_missing_photos_is_not_asked_for_coco(tmp_path):
+    labels = dict.fromkeys(["HH0000000001", "HO0000000004"], STANDING)
+    root = Root(tmp_path).h2o("test", labels, photos=["HH0000000001"])
+    split = root.read("evaluation", dataset="h2o", allow_missing=True)
+    assert split.dropped == {MISSING_PHOTOS: ["HO0000000004"]}
+
+
 @pytest.mark.parametrize("batch_coco", [0, 24])
 def test_one_message_names_all_that_is_missing(tmp_path, batch_coco):
     with pytest.raises(UserError) as error:
