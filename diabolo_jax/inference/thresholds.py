@@ -117,7 +117,7 @@ def _near_best_f1(
     positives: int,
     default: float,
 ) -> float:
-    """The lowest threshold whose F1 is within a standard error of the best, since it loses least.
+    """The threshold that loses least, of those within two standard errors of the best F1.
 
     `claims` holds the positive that each prediction is right about, or NONE.
     """
@@ -135,7 +135,7 @@ def _near_best_f1(
     f1 = np.where(possible, 2 * found / (taken + positives), -1)
     # Two more hits and misses keep the error of a perfect score above 0 (Agresti and Coull).
     rate = (f1.max() * positives + 2) / (positives + 4)
-    noise = min(np.sqrt(rate * (1 - rate) / (positives + 4)), MOST_NOISE)
-    last = np.flatnonzero(f1 >= f1.max() - noise)[-1]
+    noise = min(2 * np.sqrt(rate * (1 - rate) / (positives + 4)), MOST_NOISE)
+    last = np.where(f1 >= f1.max() - noise, found, -1).argmax()
     # Past the last prediction nothing is known, so the threshold stays at its score.
     return float(edges[last : min(last + 2, len(found))].mean())

@@ -33,6 +33,8 @@ class Assessor:
         self.evaluator = Evaluator(start.model, settings, split, local_mesh())
         self.training_photos = next(iter(start.streams.values()))
         self.on_val = settings.data.eval_split == "val"
+        if folder and not split.count:
+            print(no_score(split))  # Before the wait, as well as after it.
 
     def assess(self, vectors: Vectors, step: int) -> None:
         """Scores a checkpoint. The last one also settles what the work folder stands for."""
