@@ -1,7 +1,6 @@
 """`diabolo compare`: whether two models, or two files of rows, differ by more than noise."""
 
 from argparse import Namespace
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from diabolo_jax.evaluation.comparison import compare
 from diabolo_jax.evaluation.scores import Scores
 from diabolo_jax.evaluation.table import print_comparison
 from diabolo_jax.files import write_json
+from diabolo_jax.saved.recall import with_learned
 from diabolo_jax.saved.stored import read_stored
 
 
@@ -29,13 +29,15 @@ def run(flags: Namespace) -> None:
     _check_flags(flags, bool(models), bool(rows))
 
     # Running a model takes long, so all that can be refused comes first.
-    labels = [_model_labels(model, flags.overrides) for model in models]
+    rivals = [with_learned(read_stored(model).description) for model in models]
+    splits = [find_split(each, flags.overrides, rivals)[1] for each in rivals]
+    labels = [Labels(split.scenes(), split.taxonomy) for split in splits]
     if flags.instances or not models:
         labels.append(named_labels(flags))
     check_comparable(labels[0], labels[-1])
     sides = {name: Side(score_file(Path(name).expanduser(), labels[-1]), {}) for name in rows}
     for model in models:
-        evaluation = evaluate(model, flags.overrides, flags.boxes)
+        evaluation = evaluate(model, flags.overrides, flags.boxes, rivals)
         sides[model] = Side(evaluation.scores, evaluation.facts)
 
     comparison = compare(sides[flags.first].scores, sides[flags.second].scores)
@@ -65,8 +67,3 @@ def _check_flags(flags: Namespace, has_model: bool, has_rows: bool) -> None:
         raise UserError("--instances labels rows. Name a model's split with --config.data.KEY.")
     if flags.boxes and not has_model:
         raise UserError("--boxes is for a model, and rows hold their own boxes. Drop it.")
-
-
-def _model_labels(model: str, overrides: Mapping[str, str]) -> Labels:
-    _, split = find_split(read_stored(model).description, overrides)
-    return Labels(split.scenes(), split.taxonomy)

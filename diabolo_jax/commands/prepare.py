@@ -29,6 +29,8 @@ def run(flags: Namespace) -> None:
     records.check(data, streams)
     prepared = [records.prepare(data, stream) for stream in streams]
     print(*(f"{each.summary}\n  records: {each.folder}\n" for each in prepared), sep="\n")
+    for each in (prepared[0], prepared[-1]):
+        records.check_complete(each)
     with_schedule(settings, prepared[0].count)
     _write_sheet(prepared[0], flags.sheet)
 

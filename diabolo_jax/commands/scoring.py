@@ -51,6 +51,10 @@ def named_labels(flags: Namespace) -> Labels:
     except MissingDataError:
         prepared = records.prepare(settings, "evaluation")
         labels = Labels(prepared.scenes(), prepared.taxonomy)
+    if not labels.scenes:
+        raise UserError(
+            "These labels hold no photo out. --config.data.eval_split=all scores them all."
+        )
     if own and "data.eval_split" not in flags.overrides:
         _say("Only the held-out photos are scored. --config.data.eval_split=all scores them all.")
     return labels
