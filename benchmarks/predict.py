@@ -78,7 +78,7 @@ def write_video(home: Path, count: int, size: Size) -> Path:
     path, view = Path(tempfile.mkdtemp(dir=home), "clip.mp4"), np.asarray(scenery(size, 0))
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", 30, {"preset": "superfast"})
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         for index in range(count):
             frame = av.VideoFrame.from_ndarray(np.roll(view, 3 * index, 1), "rgb24")
             container.mux(stream.encode(frame))

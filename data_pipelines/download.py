@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pooch
-from filelock import FileLock
 from tqdm import tqdm
 
 from data_pipelines.datasets import absent_files
 from data_pipelines.errors import UserError
+from data_pipelines.locks import waiting_lock
 from data_pipelines.readers.releases import require
 from data_pipelines.settings import DataSettings
 
@@ -92,7 +92,7 @@ def download(settings: DataSettings) -> None:
     root = absent[0].folder.parent
     try:
         root.mkdir(parents=True, exist_ok=True)
-        with FileLock(root / f"{STAGING}.lock"):
+        with waiting_lock(str(root / f"{STAGING}.lock")):
             # Another process may have fetched some while this one waited.
             names = defaultdict(set)
             for file in absent_files(settings):

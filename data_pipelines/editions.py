@@ -25,7 +25,15 @@ READER_CODE = [
     path
     for pattern in (
         *("datasets.py", "readers/**/*.py"),
-        *("builder.py", "identity.py", "likeness.py", "photos.py", "srgb.py"),
+        *(
+            "builder.py",
+            "identity.py",
+            "likeness.py",
+            "photos.py",
+            "srgb.py",
+            "loading.py",
+            "jpeg.py",
+        ),
     )
     for path in sorted(Path(__file__).parent.glob(pattern))
 ]

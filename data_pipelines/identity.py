@@ -25,7 +25,7 @@ def pieces(joined: bytes, size: int = SIZE) -> list[bytes]:
 
 def of_content(encoded: bytes) -> bytes:
     """Two marks: of the file, which no decoder changes, and of its pixels, without metadata."""
-    with photos._open(encoded) as photo:
+    with photos.opened(encoded) as photo:
         plain = photo if photo.mode.startswith(("I", "F")) else photo.convert("RGBA")
         return mark(encoded) + mark(b"%d %d " % plain.size + plain.tobytes())
 

@@ -43,14 +43,14 @@ def decode(encoded: Encoded, at_least: Size | None = None) -> Image.Image:
 
     Given `at_least`, a JPEG may come out smaller than it is stored, which is quicker.
     """
-    with _open(encoded) as photo:
+    with opened(encoded) as photo:
         photo.draft(None, at_least)
         return srgb.convert(loading.load(photo))
 
 
 def decode_upright(encoded: Encoded, at_least: Size | None = None) -> Image.Image:
     """As `decode`, but turned as a viewer shows it."""
-    with _open(encoded) as photo:
+    with opened(encoded) as photo:
         if at_least:
             photo.draft(None, _turned(at_least, photo))
         return upright(photo)
@@ -82,13 +82,13 @@ def from_array(pixels: object) -> Image.Image:
 
 def stored_size(encoded: Encoded) -> Size:
     """The size in the photo's header."""
-    with _open(encoded) as photo:
+    with opened(encoded) as photo:
         return photo.size
 
 
 def upright_size(encoded: Encoded) -> Size:
     """The size that `decode_upright` gives."""
-    with _open(encoded) as photo:
+    with opened(encoded) as photo:
         return _turned(photo.size, photo)
 
 
@@ -112,7 +112,7 @@ def naming_faults(name: object) -> Iterator[None]:
 
 
 @contextmanager
-def _open(encoded: Encoded) -> Iterator[Image.Image]:
+def opened(encoded: Encoded) -> Iterator[Image.Image]:
     """Reads the header alone. The content tells the format, whatever the file's name."""
     with io.BytesIO(encoded) if isinstance(encoded, bytes) else encoded.open("rb") as file:
         try:

@@ -48,7 +48,10 @@ def _devices() -> list[jax.Device]:
 
 
 def _expects_gpu() -> bool:
-    hidden = jax.config.jax_platforms or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    hidden = jax.config.values["jax_platforms"] or os.environ.get("CUDA_VISIBLE_DEVICES") in (
+        "",
+        "-1",
+    )
     if hidden or not any(DEVICE_FILES.glob("nvidia[0-9]*")):
         return False
     return any("cuda" in plugin.name for plugin in entry_points(group="jax_plugins"))

@@ -9,7 +9,7 @@ import shlex
 import sys
 
 from data_pipelines.errors import UserError
-from diabolo_jax.commands.train import _check_flags
+from diabolo_jax.commands.train import check_flags
 from diabolo_jax.config import read_settings
 from diabolo_jax.flags import OVERRIDE, Parser, build_parser, count, split_overrides
 from diabolo_jax.settings import Settings
@@ -50,7 +50,7 @@ def main() -> None:
     parser.add_argument("--config", required=True)
     arguments, overrides = split_overrides(sys.argv[1:])
     flags, others = parser.parse_known_args(arguments)
-    _check_flags(build_parser().parse_args(["train", f"--config={flags.config}", *others]))
+    check_flags(build_parser().parse_args(["train", f"--config={flags.config}", *others]))
     settings = read_settings(flags.config, overrides)
     changed = changes(settings, flags.devices, flags.images_per_device)
     keys = [f"{OVERRIDE}{key}={value}" for key, value in (overrides | changed).items()]

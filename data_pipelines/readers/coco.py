@@ -93,8 +93,13 @@ def with_photos(drafts: Iterable[Draft], folder: Path, dropped: Dropped) -> Iter
             dropped[MISSING_PHOTOS].append(draft.file_name or str(draft.id))
 
 
-def read_instances(path: Path, only: Collection[str] | None = None) -> Instances:
-    """The boxes of every photo in an instances file, or of those whose id is in `only`."""
+def read_instances(
+    path: Path, only: Collection[str] | None = None, strays: list[str] | None = None
+) -> Instances:
+    """The boxes of every photo in an instances file, or of those whose id is in `only`.
+
+    A box on no listed photo is an error, unless there are `strays` to name it in.
+    """
     file = read_json(path, _InstancesFile, "a COCO instances file")
     names = {str(category.id): category.name.strip() for category in file.categories}
     drafts: dict[str, Draft] = {}
@@ -104,6 +109,9 @@ def read_instances(path: Path, only: Collection[str] | None = None) -> Instances
         drafts[str(image.id)] = Draft(image.id, image.width, image.height, path, image.file_name)
     for box in file.annotations:
         photo, name = str(box.image_id), names.get(str(box.category_id))
+        if photo not in drafts and strays is not None:
+            strays.append(f"{photo}: {box.id}")
+            continue
         if photo not in drafts or name is None:
             key, id = ("images", photo) if name else ("categories", box.category_id)
             raise UserError(

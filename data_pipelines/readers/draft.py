@@ -77,7 +77,7 @@ def resolve(drafts: Iterable[Draft], taxonomy: Taxonomy, dropped: Dropped) -> Sp
                 dropped[NOT_SUBJECTS].append(f"{draft.id}: {action.verb}")
         rows = without_redundant(_rows(draft.actions, kept, subjects, verbs))
         scenes.append(_scene(draft, kept, subjects, rows, classes))
-    return Split(taxonomy, scenes, dict(dropped))
+    return Split(taxonomy, scenes, {why: names for why, names in dropped.items() if names})
 
 
 def _check_references(draft: Draft, verbs: Mapping[str, int]) -> None:

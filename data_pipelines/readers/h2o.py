@@ -18,7 +18,7 @@ from data_pipelines.readers.draft import (
 )
 from data_pipelines.readers.files import read_ids, read_json
 from data_pipelines.readers.h2o_entities import read_entities
-from data_pipelines.readers.h2o_faults import make_ids_unique, unlabel_dangling
+from data_pipelines.readers.h2o_faults import FOREIGN_ENTITIES, make_ids_unique, unlabel_dangling
 from data_pipelines.readers.releases import Absent, H2oRelease, H2oSplit, coco_release
 from data_pipelines.readers.taxonomies import OTHER
 from data_pipelines.readers.verb_lists import add_actions, read_verb_lists
@@ -70,7 +70,7 @@ def read_split(files: H2oSplit, taxonomy: Taxonomy, part: str) -> Split:
         read = (read_entities(folder / f"{id}.json", photos[id], dropped) for id in photos)
         drafts: Iterable[Draft] = filter(None, read)
     else:
-        drafts = _verb_list_drafts(*files.labels, photos, taxonomy)
+        drafts = _verb_list_drafts(*files.labels, photos, taxonomy, dropped)
     return to_split(drafts, taxonomy, dropped)
 
 
@@ -154,9 +154,13 @@ def _coco_photo(id: str, folders: Sequence[Path]) -> Path | None:
 
 
 def _verb_list_drafts(
-    instances: Path, interactions: Path, photos: Mapping[str, Path], taxonomy: Taxonomy
+    instances: Path,
+    interactions: Path,
+    photos: Mapping[str, Path],
+    taxonomy: Taxonomy,
+    dropped: Dropped,
 ) -> Iterator[Draft]:
-    drafts = coco.read_instances(instances, only=photos).drafts
+    drafts = coco.read_instances(instances, photos, dropped[FOREIGN_ENTITIES]).drafts
     add_actions(drafts, read_verb_lists(interactions), taxonomy, interactions)
     for id, photo in photos.items():
         drafts[id].image = photo

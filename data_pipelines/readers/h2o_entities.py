@@ -15,11 +15,9 @@ from data_pipelines.readers.draft import (
     Instance,
 )
 from data_pipelines.readers.files import read_json
-from data_pipelines.readers.h2o_faults import make_ids_unique
+from data_pipelines.readers.h2o_faults import FOREIGN_ENTITIES, make_ids_unique
 from data_pipelines.readers.taxonomies import H2O
 from data_pipelines.taxonomy import Id
-
-FOREIGN_ENTITIES = "entities of another photo"
 
 _EXCLUSIVE = {verb.name for verb in H2O.verbs if verb.category.exclusive}
 _ROLE_COUNTS = {verb.name: len(verb.roles) for verb in H2O.verbs}

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from data_pipelines.readers.draft import Draft, Dropped, Instance
 
+FOREIGN_ENTITIES = "entities of another photo"
 REPEATED_IDS = "ids that repeat in a photo (a copy of a box is left out; other boxes are kept)"
 DANGLING_IDS = "people whose verbs name no one box (the verbs are left out; the box is kept)"
 

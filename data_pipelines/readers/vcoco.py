@@ -9,6 +9,7 @@ from data_pipelines.errors import UserError
 from data_pipelines.readers import coco, h2o
 from data_pipelines.readers.draft import UNLABELLED_PHOTOS, Draft, Dropped, resolve
 from data_pipelines.readers.files import read_ids
+from data_pipelines.readers.h2o_faults import FOREIGN_ENTITIES
 from data_pipelines.readers.releases import CocoPart, H2oRelease, VcocoSplit, coco_release, require
 from data_pipelines.readers.taxonomies import H2O, VCOCO, for_scenario
 from data_pipelines.readers.verb_lists import (
@@ -53,12 +54,14 @@ def read_labels(instances: Path, interactions: Path, scenario: str = "original")
     taxonomy = _with_verbs(for_scenario(dataset.name, scenario), lists)
     photos = {photo for photo, _ in labelled_people(lists)}
     # H2O has an instances file for each split, while V-COCO's may be the whole of COCO's.
-    classes, drafts = coco.read_instances(instances, only=None if dataset is H2O else photos)
+    dropped: Dropped = defaultdict(list)
+    only, strays = (None, dropped[FOREIGN_ENTITIES]) if dataset is H2O else (photos, None)
+    classes, drafts = coco.read_instances(instances, only, strays)
     _check_covered(photos, drafts, instances, interactions)
     add_actions(drafts, lists, dataset, interactions)
     if dataset is H2O:
-        return h2o.to_split(drafts.values(), taxonomy, defaultdict(list))
-    return resolve(drafts.values(), _with_classes(taxonomy, classes, instances), defaultdict(list))
+        return h2o.to_split(drafts.values(), taxonomy, dropped)
+    return resolve(drafts.values(), _with_classes(taxonomy, classes, instances), dropped)
 
 
 def read_release_labels(settings: DataSettings) -> Split | None:

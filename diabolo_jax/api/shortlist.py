@@ -36,7 +36,14 @@ def fill(
     size = blank.width, blank.height
     boxes, classes, scores = found.instances
     boxes = (boxes * np.tile(np.divide(size, extent), 2)).clip(0, size * 2).round(2)
-    kept = _passes(scores, thresholds.instances) & (boxes[:, 2:] > boxes[:, :2]).all(1)
+    scores = scores * (boxes[:, 2:] > boxes[:, :2]).all(1)
+    kept = _passes(scores, thresholds.instances)
+    if found.triplets is not None:
+        vouched = found.triplets.targets[kept][
+            _passes(found.triplets.scores[kept], thresholds.triplets)
+        ]
+        faint = _passes(scores, thresholds.target_share * thresholds.instances)
+        kept |= faint & np.isin(np.arange(len(kept)), vouched)
     if given is None:
         slots = np.flatnonzero(kept).tolist()
         instances = tuple(

@@ -7,8 +7,9 @@ from pathlib import Path
 from data_pipelines import datasets
 from data_pipelines.errors import MissingDataError, UserError
 from data_pipelines.readers.draft import MISSING_PHOTOS, UNREADABLE_PHOTOS
+from data_pipelines.readers.h2o_faults import DANGLING_IDS, FOREIGN_ENTITIES, REPEATED_IDS
 from data_pipelines.readers.vcoco import read_labels, read_release_labels
-from data_pipelines.settings import DataSettings
+from data_pipelines.source import Split
 from diabolo_jax.evaluation.comparable import Labels
 from diabolo_jax.evaluation.coordinates import check_coordinates
 from diabolo_jax.evaluation.lines import holds_lines, read_predicted_lines
@@ -37,8 +38,7 @@ def check_label_flags(flags: Namespace, has_model: bool = False) -> None:
 
 def named_labels(flags: Namespace) -> Labels:
     if flags.instances:
-        split = read_labels(flags.instances, flags.interactions, flags.scenario)
-        return Labels(split.scenes, split.taxonomy)
+        return _labels(read_labels(flags.instances, flags.interactions, flags.scenario))
     # Two label files need no config and no records, which are slow to import.
     from data_pipelines import records
     from diabolo_jax.config import read_settings
@@ -47,7 +47,10 @@ def named_labels(flags: Namespace) -> Labels:
     own = "data.labels" in flags.overrides
     settings = read_settings("custom" if own else "vcoco_d3", flags.overrides).data
     try:
-        labels = _read_split(settings)
+        # Without building records, which would take TensorFlow and every photo.
+        labels = _labels(
+            read_release_labels(settings) or datasets.find(settings, "evaluation").read()
+        )
     except MissingDataError:
         prepared = records.prepare(settings, "evaluation")
         labels = Labels(prepared.scenes(), prepared.taxonomy)
@@ -74,10 +77,8 @@ def score_file(path: Path, labels: Labels) -> Scores:
     return scores
 
 
-def _read_split(settings: DataSettings) -> Labels:
-    """Without building records, which would take TensorFlow and every photo."""
-    split = read_release_labels(settings) or datasets.find(settings, "evaluation").read()
-    for reason in (MISSING_PHOTOS, UNREADABLE_PHOTOS):
+def _labels(split: Split) -> Labels:
+    for reason in (MISSING_PHOTOS, UNREADABLE_PHOTOS, REPEATED_IDS, DANGLING_IDS, FOREIGN_ENTITIES):
         if names := split.dropped.get(reason):
             _say(f"Not scored: {len(names):,} {reason}, such as {names[0]}.")
     return Labels(split.scenes, split.taxonomy)

@@ -14,7 +14,7 @@ from diabolo_jax.settings import Settings
 
 
 def run(flags: Namespace) -> None:
-    _check_flags(flags)
+    check_flags(flags)
     settings = read_settings(flags.config, flags.overrides)
     if flags.dry_run:
         from diabolo_jax.training.memory import dry_run
@@ -27,7 +27,7 @@ def train(settings: Settings, workdir: str | os.PathLike, hosts: Hosts | None = 
     hosts = hosts or Hosts()
     with hosts.joined():
         # Absent data is the commonest mistake, and is reported before the slow imports.
-        if hosts.is_first:
+        if hosts.is_first and not (location(workdir) / "model.json").exists():
             records.check(settings.data, (*records.training_streams(settings.data), "evaluation"))
 
         from diabolo_jax.training import run
@@ -35,7 +35,7 @@ def train(settings: Settings, workdir: str | os.PathLike, hosts: Hosts | None = 
         run.train(settings, location(workdir), hosts)
 
 
-def _check_flags(flags: Namespace) -> None:
+def check_flags(flags: Namespace) -> None:
     for name in ("coordinator", "processes", "process"):
         if getattr(flags, name) is not None and not flags.distributed:
             raise UserError(f"--{name} is for a run on several hosts. Add --distributed.")

@@ -21,6 +21,8 @@ FEWEST_HITS, FEWEST_PHOTOS = 10, 5
 """A threshold must pass that many right findings, in that many photos, or the default stays."""
 MOST_NOISE = 0.02
 """Of F1: no more is given up for recall, however few the photos."""
+TARGET_SHARE = 0.5
+"""A triplet vouches for its target, and would be lost with it."""
 SAME_BOX = 0.9999
 
 
@@ -32,6 +34,8 @@ class Thresholds:
     verbs: float = 0.3
     """For verbs without roles, which have only an agent score."""
     triplets: float = 0.5
+    target_share: float = 1.0
+    """Of `instances`, which is all that the target of a passing triplet needs."""
 
     @classmethod
     def all_at(cls, threshold: float) -> "Thresholds":
@@ -51,18 +55,23 @@ def choose_thresholds(
     instances = _for_instances(detections, photos, scenes, len(taxonomy.classes))
     if not taxonomy.verbs:
         return Thresholds(instances)
-    passing = np.flatnonzero(detections.scores >= instances)
-    passing = passing[np.argsort(photos[passing])]
 
-    def is_kept(boxes: Float[np.ndarray, "n 4"], on: Int[np.ndarray, " n"]) -> np.ndarray:
+    def is_kept(
+        boxes: Float[np.ndarray, "n 4"], on: Int[np.ndarray, " n"], least: float
+    ) -> np.ndarray:
+        passing = np.flatnonzero(detections.scores >= least)
+        passing = passing[np.argsort(photos[passing])]
         return most_overlapped(boxes, on, detections.boxes[passing], photos[passing])[1] > SAME_BOX
 
     matching = Matching(predictions, scenes, taxonomy)
-    rows = matching.row_counts & is_kept(predictions.person_boxes, matching.row_photos)
+    rows = matching.row_counts & is_kept(predictions.person_boxes, matching.row_photos, instances)
     triplets = np.flatnonzero(rows[predictions.triplet_rows] & (predictions.triplet_scores > 0))
     targets = predictions.target_boxes[triplets]
-    triplets = triplets[names_no_target(targets) | is_kept(targets, matching.photos(triplets))]
-    return Thresholds(instances, _for_verbs(matching, rows), _for_triplets(matching, triplets))
+    detected = is_kept(targets, matching.photos(triplets), TARGET_SHARE * instances)
+    triplets = triplets[names_no_target(targets) | detected]
+    return Thresholds(
+        instances, _for_verbs(matching, rows), _for_triplets(matching, triplets), TARGET_SHARE
+    )
 
 
 def plain_verb_scores(

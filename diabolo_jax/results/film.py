@@ -68,9 +68,10 @@ class _Encoder:
         self.container = container
         self.stream = stream = container.add_stream("libx264", NOMINAL_RATE, ENCODING)
         stream.metadata["handler_name"] = mark
-        stream.time_base = stream.codec_context.time_base = Fraction(1, TICKS)
-        stream.pix_fmt, stream.color_range = "yuv420p", ColorRange.MPEG
-        stream.colorspace = stream.color_primaries = stream.color_trc = BT709
+        self.codec = codec = stream.codec_context
+        stream.time_base = codec.time_base = Fraction(1, TICKS)
+        codec.pix_fmt, codec.color_range = "yuv420p", ColorRange.MPEG
+        codec.colorspace = codec.color_primaries = codec.color_trc = BT709
         self.tick, self.gap = -1, TICKS // NOMINAL_RATE
 
     def add(self, picture: Image.Image, seconds: float) -> None:
@@ -79,7 +80,7 @@ class _Encoder:
         frame = av.VideoFrame.from_ndarray(np.pad(np.asarray(picture), odd, "edge"), "rgb24")
         tick = max(round(seconds * TICKS), self.tick + 1)
         if self.tick < 0:
-            self.stream.width, self.stream.height = frame.width, frame.height
+            self.codec.width, self.codec.height = frame.width, frame.height
         else:
             self.gap = tick - self.tick
         frame = frame.reformat(

@@ -95,3 +95,14 @@ def test_every_row_is_a_triplet_of_the_model_between_instances_that_passed(seed,
     passing = [slot for slot in slots if scores[slot, LIE, 0] >= max(threshold, 1e-9)]
     pairs = {(slot, targets[slot, LIE, 0]) for slot in passing}
     assert lying == {pair for pair in pairs if pair[1] in (*slots, NONE)}
+
+
+def test_a_faint_instance_is_kept_only_as_the_target_of_a_passing_triplet():
+    instances = INSTANCES._replace(scores=np.float32([0.1, 0.9, 0.29, 0.29, 0.29]))
+    triplets = Triplets(np.zeros((5, 5)), np.full((5, 3, 3), NONE), np.zeros((5, 3, 3)))
+    triplets.targets[1, HIT], triplets.scores[1, HIT] = (0, 2, 3), (0.9, 0.8, 0.1)
+    found, blank = Found(instances, triplets), Result("a.jpg", 640, 160)
+    result = fill(blank, found, (64, 32), DOGS, Thresholds(0.4, target_share=0.5))
+    assert [each.score for each in result.instances] == [0.9, 0.29]
+    assert [(each.verb, each.target) for each in result.interactions] == [("hit", 1)]
+    assert len(fill(blank, found, (64, 32), DOGS, Thresholds(0.4)).instances) == 1

@@ -119,7 +119,7 @@ def test_a_run_leaves_its_metrics_events_and_report(trained):
     events = EventAccumulator(str(trained / "tensorboard")).Reload()
     assert events.Scalars("loss")[-1].value == pytest.approx(losses(trained)[-1][1])
     assert "<svg" in (trained / "report.html").read_text()
-    assert load_model(trained).description.thresholds != Thresholds()
+    assert load_model(trained).description.thresholds.instances != Thresholds.instances
 
 
 def test_evaluate_gives_the_scores_that_training_ended_with(trained, tmp_path):

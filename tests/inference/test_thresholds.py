@@ -9,7 +9,7 @@ from diabolo_jax.inference.thresholds import FEWEST_PHOTOS, Thresholds, choose_t
 from tests.evaluation import cases
 from tests.evaluation.cases import CUP, HOLD, HOLD_OBJ, PERSON, PLAIN, SMILE, square
 
-PHOTOS = range(10)
+PHOTOS, DEFAULTS = range(10), Thresholds(target_share=0.5)
 
 
 def holding(labelled=(True, True, False), photos=PHOTOS):
@@ -38,7 +38,7 @@ def found(*scores, photos=PHOTOS):
 def test_each_kind_parts_right_from_wrong_on_its_own_scale():
     said = guesses((0, 0.05, 0.8), (1, 0.03, 0.7))
     chosen = choose_thresholds(said, found(0.6, 0.5, 0.3, 0.1), holding(), PLAIN)
-    assert list(vars(chosen).values()) == pytest.approx([0.2, 0.04, 0.75])
+    assert list(vars(chosen).values()) == pytest.approx([0.2, 0.04, 0.75, 0.5])
 
 
 def test_unlabelled_people_are_neither_right_nor_wrong():
@@ -56,18 +56,18 @@ def test_what_is_said_of_a_dropped_instance_does_not_count():
 
 def test_a_model_that_is_never_right_keeps_the_defaults():
     wrong = cases.detections([(id, square(5), CUP, 0.9) for id in PHOTOS])
-    assert choose_thresholds(guesses((1, 0.9, 0.9)), wrong, holding(), PLAIN) == Thresholds()
+    assert choose_thresholds(guesses((1, 0.9, 0.9)), wrong, holding(), PLAIN) == DEFAULTS
 
 
 @pytest.mark.parametrize("photos", [1, FEWEST_PHOTOS - 1])
 def test_a_few_photos_choose_nothing_however_much_they_hold(photos):
     scenes = [cases.scene([CUP] * 30, id=id) for id in PHOTOS]
     boxes = [(id, square(at), CUP, 0.9) for id in range(photos) for at in range(30)]
-    assert choose_thresholds(guesses(), cases.detections(boxes), scenes, PLAIN) == Thresholds()
+    assert choose_thresholds(guesses(), cases.detections(boxes), scenes, PLAIN) == DEFAULTS
 
 
 def test_without_findings_or_verbs_the_defaults_stay():
-    assert choose_thresholds(guesses(), found(), holding(), PLAIN) == Thresholds()
+    assert choose_thresholds(guesses(), found(), holding(), PLAIN) == DEFAULTS
     bare = replace(PLAIN, verbs=())
     chosen = choose_thresholds(cases.predictions([], bare), found(0.5), holding(), bare)
     assert chosen == Thresholds(0.5)
