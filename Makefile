@@ -26,6 +26,7 @@ lint: $(OURS)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 parity: $(OURS) $(PEER)
 	PEER_PYTHON=.venv-peer/bin/python $(BIN)/pytest -m parity

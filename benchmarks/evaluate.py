@@ -13,13 +13,13 @@ from unittest import mock
 import jax
 
 from data_pipelines import datasets, pipeline, records
-from data_pipelines.source import Source
+from data_pipelines.datasets.source import Source
+from diabolo_jax.checkpoints.model import LoadedModel, load_model
+from diabolo_jax.cli.flags import split_overrides
 from diabolo_jax.config import override
 from diabolo_jax.devices import data_mesh
-from diabolo_jax.flags import split_overrides
 from diabolo_jax.inference.evaluator import Evaluator
 from diabolo_jax.process import tune_process
-from diabolo_jax.saved.model import SavedModel, load_model
 from diabolo_jax.settings import Settings
 
 
@@ -31,7 +31,7 @@ def repeated_split(settings: Settings, copies: int, folder: Path) -> records.Rec
         return records.prepare(replace(settings.data, records=str(folder)), "evaluation")
 
 
-def measure(saved: SavedModel, settings: Settings, split: records.Records) -> None:
+def measure(saved: LoadedModel, settings: Settings, split: records.Records) -> None:
     evaluator = Evaluator(saved.model, settings, split, data_mesh())
     batches = list(
         pipeline.evaluation_batches(split, settings.data.image_size, evaluator.batch_size)
@@ -52,7 +52,7 @@ def main() -> None:
     tune_process()
     (workdir,), overrides = split_overrides(sys.argv[1:])
     saved = load_model(Path(workdir))
-    settings = override(asdict(saved.description.settings), overrides)
+    settings = override(asdict(saved.metadata.settings), overrides)
     with TemporaryDirectory() as scratch:
         for copies in (1, 10):
             measure(saved, settings, repeated_split(settings, copies, Path(scratch)))

@@ -18,22 +18,20 @@ from data_pipelines.batch import Labels
 from data_pipelines.examples import clean, to_labels, within_padding
 from data_pipelines.scene import NONE, Scene
 from data_pipelines.taxonomy import Taxonomy
+from diabolo_jax.cli.flags import split_overrides
 from diabolo_jax.config import read_settings
-from diabolo_jax.detection.matching import is_instance
-from diabolo_jax.detection.nms import Instances
 from diabolo_jax.evaluation.scores import Scores, score
-from diabolo_jax.flags import split_overrides
-from diabolo_jax.inference.found import Found
 from diabolo_jax.inference.split import assemble, trim
-from diabolo_jax.inference.triplets import read_triplets
-from diabolo_jax.models.pairing.embedding import Readings, geometric_means
+from diabolo_jax.models.heads.embedding import BranchOutputs, triplet_scores
+from diabolo_jax.models.heads.targets import groups, interaction_targets
+from diabolo_jax.models.heads.triplets import top_triplets
 from diabolo_jax.settings import Settings
-from diabolo_jax.training.targets import groups, interaction_targets
+from diabolo_jax.structures import Detections, PaddedPredictions
 
 SURE = 30.0
 
 
-def read_back(taxonomy: Taxonomy, settings: Settings, labels: Labels) -> Found:
+def read_back(taxonomy: Taxonomy, settings: Settings, labels: Labels) -> PaddedPredictions:
     """The read-out of a branch that says exactly what the losses ask for."""
     targets = interaction_targets(labels, taxonomy)
     group = jax.vmap(groups)(targets.pairs).argmax(-1).T
@@ -42,11 +40,11 @@ def read_back(taxonomy: Taxonomy, settings: Settings, labels: Labels) -> Found:
         jnp.where(truth, SURE, -SURE)
         for truth in (targets.active, targets.passive, targets.presence)
     )
-    readings = Readings(active, passive, presence, digits * SURE)
-    instances = Instances(labels.boxes, labels.classes, is_instance(labels).astype(jnp.float32))
-    judged = geometric_means(readings, instances, taxonomy)
-    return Found(
-        instances, read_triplets(instances, judged, taxonomy, settings.predict.max_targets)
+    outputs = BranchOutputs(active, passive, presence, digits * SURE)
+    instances = Detections(labels.boxes, labels.classes, labels.is_instance.astype(jnp.float32))
+    scores = triplet_scores(outputs, instances, taxonomy)
+    return PaddedPredictions(
+        instances, top_triplets(instances, scores, taxonomy, settings.predict.max_targets)
     )
 
 

@@ -14,10 +14,11 @@ from unittest import mock
 
 from PIL import Image
 
-from data_pipelines import datasets, photos, pipeline, records
+from data_pipelines import datasets, pipeline, records
+from data_pipelines.datasets.source import Source
+from data_pipelines.media import photos
 from data_pipelines.scene import Scene
 from data_pipelines.settings import DataSettings
-from data_pipelines.source import Source
 
 PHOTOS = 400
 WARM_UP_BATCHES = 5

@@ -16,9 +16,9 @@ from unittest import mock
 
 import psutil
 
-from diabolo_jax.commands.train import train
+from diabolo_jax.cli.flags import split_overrides
+from diabolo_jax.cli.train import train
 from diabolo_jax.config import read_settings
-from diabolo_jax.flags import split_overrides
 from diabolo_jax.process import tune_process
 from diabolo_jax.settings import Settings
 

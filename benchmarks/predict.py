@@ -26,7 +26,7 @@ import av
 import numpy as np
 from PIL import Image
 
-from data_pipelines.photos import Size
+from data_pipelines.media.photos import Size
 from diabolo_jax.process import tune_process
 
 API = """
@@ -88,15 +88,15 @@ def write_video(home: Path, count: int, size: Size) -> Path:
 
 def write_random_model(folder: Path, detector: str, side: int) -> str:
     """An export with H2O's verbs."""
-    from data_pipelines.readers.taxonomies import H2O
+    from data_pipelines.datasets.taxonomies import H2O
     from data_pipelines.settings import DataSettings
+    from diabolo_jax.checkpoints.metadata import Metadata
+    from diabolo_jax.checkpoints.packing import Packing
+    from diabolo_jax.checkpoints.reading import Checkpoint
     from diabolo_jax.export.folder import export_files, write_folder
     from diabolo_jax.models.diabolo import Diabolo
     from diabolo_jax.models.weights import weights_of
-    from diabolo_jax.saved.description import Description
-    from diabolo_jax.saved.stored import Stored
     from diabolo_jax.settings import ModelSettings, PredictSettings, Settings
-    from diabolo_jax.training.packing import Packing
 
     settings = Settings(
         data=DataSettings(image_size=side),
@@ -104,9 +104,9 @@ def write_random_model(folder: Path, detector: str, side: int) -> str:
         predict=PredictSettings(500, max_instances=20) if detector == "tiny" else PredictSettings(),
     )
     model = Diabolo(settings.model, H2O)
-    description = Description(settings, H2O, "none: random weights", {}, Packing.of(model).layout)
+    description = Metadata(settings, H2O, "none: random weights", {}, Packing.of(model).layout)
     weights = {name: np.asarray(tensor) for name, tensor in weights_of(model).items()}
-    write_folder(folder, export_files(Stored(folder, description, weights, 0), stablehlo=False))
+    write_folder(folder, export_files(Checkpoint(folder, description, weights, 0), stablehlo=False))
     return str(folder)
 
 
@@ -118,7 +118,7 @@ def bare_model(model: str) -> tuple[Callable[[], object], int]:
     from diabolo_jax.inference.engine import Engine
 
     engine = Engine.load(model)
-    batch, side = engine.batch_size, engine.description.settings.data.image_size
+    batch, side = engine.batch_size, engine.metadata.settings.data.image_size
     images = np.stack([np.asarray(scenery((side, side), 0))] * batch)
     extents = np.full((batch, 2), side, np.float32)
     return lambda: jax.block_until_ready(engine(images, extents)), batch

@@ -17,11 +17,11 @@ import jax
 from jax.sharding import Mesh
 
 from benchmarks.counting import Exchange, Work, exchanges, partitioned, strays, work
+from diabolo_jax.cli.flags import split_overrides
 from diabolo_jax.config import read_settings
-from diabolo_jax.flags import split_overrides
 from diabolo_jax.settings import Settings
 from diabolo_jax.training.memory import blank_model, trace_step
-from diabolo_jax.training.step import check_batch
+from diabolo_jax.training.microbatches import check_batch
 
 
 class Chip(NamedTuple):

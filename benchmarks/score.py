@@ -13,9 +13,9 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from diabolo_jax.commands import score
+from diabolo_jax.cli import score
+from diabolo_jax.cli.flags import build_parser
 from diabolo_jax.evaluation import pickles
-from diabolo_jax.flags import build_parser
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 INSTANCES = SHARED / "data/vcoco_labels/instances_test.json"

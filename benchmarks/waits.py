@@ -20,14 +20,14 @@ import jax
 import numpy as np
 
 from benchmarks.versus.workloads import pixels
-from data_pipelines.readers.taxonomies import H2O
+from data_pipelines.datasets.taxonomies import H2O
 from data_pipelines.taxonomy import Taxonomy
-from diabolo_jax.detection.nms import Instances
 from diabolo_jax.devices import data_mesh
 from diabolo_jax.inference.predictor import Predictor
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.process import tune_allocator
 from diabolo_jax.settings import ModelSettings, Settings
+from diabolo_jax.structures import Detections
 
 PAIRINGS: tuple[Literal["embedding", "learned"], ...] = ("embedding", "learned")
 DIABOLO = [sys.executable, "-m", "diabolo_jax.main"]
@@ -56,7 +56,7 @@ def people(_root: str) -> None:
     corners = np.random.default_rng(0).uniform(0, 400, (1, 100, 2)).astype(np.float32)
     boxes, slots = np.concatenate([corners, corners + 90], -1), np.arange(100, dtype=np.int32)[None]
     scenes = [
-        Instances(boxes, slots * (slots >= n), np.float32(0.9) * (slots < 2 * n)) for n in (1, 50)
+        Detections(boxes, slots * (slots >= n), np.float32(0.9) * (slots < 2 * n)) for n in (1, 50)
     ]
     for pairing in PAIRINGS:
         predict = predictor(ModelSettings("d0", pairing), 512, H2O)

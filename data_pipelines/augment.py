@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from data_pipelines import photos
 from data_pipelines.batch import MEAN_COLOUR
+from data_pipelines.media import photos
 from data_pipelines.scene import Scene
 from data_pipelines.settings import DataSettings
 

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from jaxtyping import Bool, Float, Int, UInt8
 
+from data_pipelines.scene import NONE
+
 Array: TypeAlias = Any
 """NumPy's on the host, JAX's in the step."""
 
@@ -30,6 +32,10 @@ class Labels(NamedTuple):
     """How much each verb counts in the learned pairing's losses."""
     has_verbs: Bool[Array, ""]
     """False in the plain stream, which trains detection only."""
+
+    @property
+    def is_instance(self) -> Bool[Array, " instances"]:
+        return (self.classes != NONE) & ~self.crowd
 
 
 class Batch(NamedTuple):

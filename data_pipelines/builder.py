@@ -16,8 +16,9 @@ from etils import epath
 from PIL import Image
 from tqdm import tqdm
 
-from data_pipelines import identity, likeness, photos
-from data_pipelines.readers.draft import UNREADABLE_PHOTOS
+from data_pipelines import identity, likeness
+from data_pipelines.formats.draft import UNREADABLE_PHOTOS
+from data_pipelines.media import photos
 from data_pipelines.scene import Scene, Upright
 from data_pipelines.tf_setup import tf, tfds
 

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import msgspec
 
+from data_pipelines.datasets.source import Source
 from data_pipelines.manifest import FORMAT, MANIFEST, TRUTH
 from data_pipelines.settings import DataSettings
-from data_pipelines.source import Source
 from data_pipelines.storage import in_bucket
 
 NOTE = "edition.json"

@@ -5,7 +5,7 @@ import math
 import re
 from pathlib import PurePath
 
-from data_pipelines import photos
+from data_pipelines.media import photos
 from data_pipelines.scene import Scene
 
 SIZE = 8

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from data_pipelines import photos
+from data_pipelines.media import photos
 from data_pipelines.scene import Scene
 
 LOOK_SIZE, SIZE = 8, 16

@@ -15,12 +15,12 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from jaxtyping import UInt8
 
-from data_pipelines import photos
 from data_pipelines.augment import augment
 from data_pipelines.batch import Batch, Labels, Photos
 from data_pipelines.builder import FEATURES
 from data_pipelines.errors import UserError
 from data_pipelines.examples import PlainLabeller, to_labels
+from data_pipelines.media import photos
 from data_pipelines.records import Records, batch_sizes
 from data_pipelines.scene import NONE, Scene
 from data_pipelines.settings import DataSettings, Stream

@@ -13,9 +13,11 @@ import platformdirs
 from etils import epath
 
 from data_pipelines import datasets, editions
+from data_pipelines.datasets.source import NO_SCORE, Source, Split
 from data_pipelines.editions import Edition, Hold
 from data_pipelines.errors import MissingDataError, UserError
 from data_pipelines.examples import rarity
+from data_pipelines.formats.draft import MISSING_PHOTOS, UNREADABLE_PHOTOS
 from data_pipelines.locks import waiting_lock
 from data_pipelines.manifest import (
     FORMAT,
@@ -28,10 +30,8 @@ from data_pipelines.manifest import (
     read_manifest,
     write_manifest,
 )
-from data_pipelines.readers.draft import MISSING_PHOTOS, UNREADABLE_PHOTOS
 from data_pipelines.scene import Scene
 from data_pipelines.settings import DataSettings, Stream
-from data_pipelines.source import NO_SCORE, Source, Split
 from data_pipelines.storage import in_bucket, location
 from data_pipelines.summary import Summary, summarise
 from data_pipelines.taxonomy import Taxonomy

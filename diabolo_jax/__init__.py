@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from data_pipelines.errors import UserError
-    from diabolo_jax.api.detector import Detector
-    from diabolo_jax.inference.thresholds import Thresholds
-    from diabolo_jax.results.result import Instance, Interaction, Result
+    from diabolo_jax.inference.detector import Detector
+    from diabolo_jax.results import Instance, Interaction, Result
+    from diabolo_jax.settings import Thresholds
 
 __all__ = ["Detector", "Instance", "Interaction", "Result", "Thresholds", "UserError"]
 
@@ -21,7 +21,7 @@ def __getattr__(name: str) -> object:
     """Imports a name when it is first used, so that importing the package costs nothing."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module("diabolo_jax.api.detector"), name)
+    return getattr(importlib.import_module("diabolo_jax.inference.detector"), name)
 
 
 def __dir__() -> list[str]:

@@ -12,6 +12,7 @@ import msgspec
 from ml_collections import ConfigDict
 
 from data_pipelines.errors import UserError
+from diabolo_jax.registry import DETECTORS, HEADS
 from diabolo_jax.settings import Settings, flatten, out_of_range
 
 # A wheel carries the configs inside the package; a checkout has them beside it.
@@ -32,6 +33,7 @@ MAY_BE_ZERO = (
     "train.weight_decay",
     "train.eval_every",
 )
+REGISTRIES = {each.key: each for each in (DETECTORS, HEADS)}
 OWN_PATHS = ("labels", "photos", "taxonomy")
 OTHER_LABELS = {
     "data.dataset": "own",
@@ -104,7 +106,7 @@ def _settled(settings: Settings, knows_its_photos: bool = False) -> Settings:
     """Own labels get full paths, so that a model finds them from any folder, and their split."""
     if settings.data.dataset != "own":
         return settings
-    from data_pipelines.readers.own import label_file, split_to_score
+    from data_pipelines.formats.own import label_file, split_to_score
 
     given = {key: path for key in OWN_PATHS if (path := getattr(settings.data, key))}
     paths: dict[str, Any] = {key: str(label_file.absolute(path)) for key, path in given.items()}
@@ -142,6 +144,8 @@ def _checked(key: str, given: Any) -> Any:
             f"one of {', '.join(get_args(kind))}" if get_origin(kind) is Literal else wanted[kind]
         )
         raise UserError(f"{key} must be {choices}, not {given!r}.") from None
+    if key in REGISTRIES:
+        REGISTRIES[key].check(value)
     if fault := out_of_range(key, value):
         raise UserError(f"{fault}.")
     rules = [RULES[key]] if key in RULES else []

@@ -61,13 +61,13 @@ def replicated(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec())
 
 
-def by_image(mesh: Mesh) -> NamedSharding:
+def batch_sharding(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec("data"))
 
 
 def own_rows(images: int, mesh: Mesh) -> set[int]:
     """The rows of a batch that this host's devices take."""
-    parts = by_image(mesh).addressable_devices_indices_map((images,)).values()
+    parts = batch_sharding(mesh).addressable_devices_indices_map((images,)).values()
     return {row for part in parts if part for row in range(images)[part[0]]}
 
 
@@ -76,7 +76,7 @@ def spread(share: Tree, images: int, mesh: Mesh) -> Tree:
 
     def whole(rows: np.ndarray) -> jax.Array:
         shape = images, *rows.shape[1:]
-        return jax.make_array_from_process_local_data(by_image(mesh), rows, shape)
+        return jax.make_array_from_process_local_data(batch_sharding(mesh), rows, shape)
 
     return jax.tree.map(whole, share)
 

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 
 from data_pipelines.errors import UserError
-from diabolo_jax.commands.outputs import claimed
-from diabolo_jax.flags import OVERRIDE, box_source, build_parser, split_overrides
+from diabolo_jax.cli.flags import OVERRIDE, box_source, build_parser, split_overrides
+from diabolo_jax.cli.outputs import claimed
 from diabolo_jax.process import Terminated, outlive_readers, tune_process, unwinding_on_sigterm
 
 WITHOUT_CONFIG = ("predict", "export")
@@ -32,7 +32,7 @@ def dispatch(arguments: Sequence[str]) -> None:
     tune_process()
     # Only the command that runs is imported, so that help and mistakes are answered at once.
     with claimed(flags):
-        importlib.import_module(f"diabolo_jax.commands.{flags.command}").run(flags)
+        importlib.import_module(f"diabolo_jax.cli.{flags.command}").run(flags)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

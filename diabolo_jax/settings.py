@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from data_pipelines.errors import UserError
 from data_pipelines.settings import DataSettings
 
 Precision = Literal["auto", "float32", "bfloat16"]
@@ -10,8 +11,8 @@ Precision = Literal["auto", "float32", "bfloat16"]
 
 @dataclass(frozen=True)
 class ModelSettings:
-    detector: Literal["d0", "d1", "d2", "d3", "d4", "d5", "d6", "d7", "tiny"] = "d3"
-    pairing: Literal["embedding", "learned"] = "embedding"
+    detector: str = "d3"
+    pairing: str = "embedding"
     embedding_size: int = 8
     anchors_per_instance: int = 8
     dropout: float = 0.4
@@ -73,6 +74,24 @@ class Settings:
     predict: PredictSettings = PredictSettings()
 
 
+@dataclass(frozen=True)
+class Thresholds:
+    """The three kinds of score differ in scale, so each has its own."""
+
+    instances: float = 0.3
+    verbs: float = 0.3
+    """For verbs without roles, which have only an agent score."""
+    triplets: float = 0.5
+    target_share: float = 1.0
+    """Of `instances`, which is all that the target of a passing triplet needs."""
+
+    @classmethod
+    def all_at(cls, threshold: float) -> "Thresholds":
+        if not 0 <= threshold <= 1:
+            raise UserError(f"The threshold must be from 0 to 1, not {threshold:g}.")
+        return cls(threshold, threshold, threshold)
+
+
 RANGES = {
     "data.image_size": range(128, 4097, 128),
     "model.embedding_size": range(1, 257),
@@ -81,7 +100,7 @@ RANGES = {
     "predict.max_instances": range(1, 1001),
     "predict.max_targets": range(1, 1002),
 }
-"""A description may come from a stranger, and these keys decide how much memory it takes."""
+"""A metadata may come from a stranger, and these keys decide how much memory it takes."""
 
 
 def out_of_range(key: str, value: object) -> str | None:

@@ -9,9 +9,9 @@ import shlex
 import sys
 
 from data_pipelines.errors import UserError
-from diabolo_jax.commands.train import check_flags
+from diabolo_jax.cli.flags import OVERRIDE, Parser, build_parser, count, split_overrides
+from diabolo_jax.cli.train import check_flags
 from diabolo_jax.config import read_settings
-from diabolo_jax.flags import OVERRIDE, Parser, build_parser, count, split_overrides
 from diabolo_jax.settings import Settings
 
 MAX_WARMUP = 0.2

@@ -1,12 +1,15 @@
 """What every test shares: no accelerator, no user cache, and the optional sample data."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 os.environ["JAX_PLATFORMS"] = "cpu"
+# A shell starts a background job with Ctrl-C ignored, which the tests of stopping would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

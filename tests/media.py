@@ -9,10 +9,10 @@ from pathlib import Path
 import av
 import numpy as np
 
-from data_pipelines import photos
-from data_pipelines.drawn import draw_scene
+from data_pipelines.datasets.drawn import draw_scene
+from data_pipelines.media import photos
 
-MODEL = Path(__file__).parent / "saved/formats/1/export"
+MODEL = Path(__file__).parent / "checkpoints/formats/1/export"
 SEED = 5049
 """A kick, a wave, and a ball that nobody plays with."""
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from data_pipelines.drawn import draw_scene
-from data_pipelines.photos import decode
+from data_pipelines.datasets.drawn import draw_scene
+from data_pipelines.media.photos import decode
 from tests.media import write_video
 
 pytestmark = pytest.mark.install

@@ -16,17 +16,18 @@ from PIL import Image
 from benchmarks.versus import workloads
 from benchmarks.versus.worker import serve
 from benchmarks.versus.workloads import ROWS, Row
-from data_pipelines import photos
 from data_pipelines.batch import Batch
+from data_pipelines.datasets.taxonomies import H2O
 from data_pipelines.examples import blank_batch
-from data_pipelines.readers.taxonomies import H2O
+from data_pipelines.media import photos
 from data_pipelines.scene import NONE
-from diabolo_jax.devices import by_image, compiler_options, data_mesh, on_cpu
+from diabolo_jax.checkpoints.initial import initialise
+from diabolo_jax.checkpoints.packing import Packing
+from diabolo_jax.devices import batch_sharding, compiler_options, data_mesh, on_cpu, replicated
 from diabolo_jax.inference.predictor import Predictor
 from diabolo_jax.models.diabolo import Diabolo
-from diabolo_jax.models.weights import weights_of, with_weights
+from diabolo_jax.models.weights import Weights, weights_of, with_weights
 from diabolo_jax.process import tune_allocator
-from diabolo_jax.saved.initial import initialise
 from diabolo_jax.settings import ModelSettings, Settings
 from diabolo_jax.training.step import initial_state, jit_step
 
@@ -42,7 +43,7 @@ def training_batch(row: Row, settings: Settings) -> Batch:
     boxes, classes = np.pad(boxes, (*slots, (0, 0))), np.pad(classes, slots, constant_values=NONE)
     rows = np.full((row.batch, settings.data.max_interactions, 4), NONE, np.int32)
     rows[:, :9, :3] = [(person, verb, 3 + person) for person in range(3) for verb in (0, 7, 18)]
-    data = replace(settings.data, batch_interactions=row.batch, batch_coco=0)
+    data = replace(settings.data, batch_interactions=row.batch, batch_coco=0, image_size=row.size)
     labels = blank_batch(H2O, data).labels._replace(
         boxes=boxes, classes=classes, labelled=classes == 0, interactions=rows
     )
@@ -65,21 +66,24 @@ def predict(row: Row, model: Diabolo, settings: Settings) -> Timed:
 
 def train(row: Row, model: Diabolo, settings: Settings) -> Timed:
     mesh, batch = data_mesh(), training_batch(row, settings)
-    step, state = jit_step(model, settings, mesh), initial_state(model, settings, mesh)
+    packing = Packing.of(model)
+    step = jit_step(model, packing, settings, mesh)
+    state = jax.device_put(initial_state(model, packing, settings), replicated(mesh))
 
     def work() -> object:
         nonlocal state
-        state, metrics = step(state, jax.device_put(batch, by_image(mesh)))
+        state, metrics = step(state, jax.device_put(batch, batch_sharding(mesh)))
         return float(metrics["loss"])
 
-    return work, lambda: step.lower(state, jax.device_put(batch, by_image(mesh)))
+    return work, lambda: step.lower(state, jax.device_put(batch, batch_sharding(mesh)))
 
 
 def forward(row: Row, model: Diabolo, _settings: Settings) -> Timed:
-    jitted = jax.jit(
-        lambda weights, images: with_weights(model, weights)(images),
-        compiler_options=compiler_options(data_mesh()),
-    )
+    def outputs(weights: Weights, images: jax.Array) -> object:
+        detected, encoded = with_weights(model, weights).encode(images)
+        return detected.raw.class_logits, detected.raw.box_offsets, encoded
+
+    jitted = jax.jit(outputs, compiler_options=compiler_options(data_mesh()))
     arguments = jax.device_put(weights_of(model)), workloads.pixels(row.batch, row.size, row.size)
     return lambda: jax.block_until_ready(jitted(*arguments)), lambda: jitted.lower(*arguments)
 
@@ -94,7 +98,7 @@ def copy_bandwidth() -> float:
 def time_row(folder: str, name: str) -> None:
     tune_allocator()
     row = (ROWS["cpu"] | ROWS["cuda"])[name]
-    settings = Settings(model=ModelSettings(row.detector, row.pairing))  # type: ignore[arg-type]
+    settings = Settings(model=ModelSettings(row.detector, row.pairing))
     model = initialise(Diabolo(settings.model, H2O), f"{folder}/{row.detector}.pth").model
     prepare = {"predict": predict, "train": train, "forward": forward}[row.work]
     work, lower = prepare(row, model, settings)

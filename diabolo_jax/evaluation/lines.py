@@ -8,9 +8,9 @@ from pathlib import Path
 
 from data_pipelines.coverage import check_same_split
 from data_pipelines.errors import UserError
-from data_pipelines.readers.boxes.matching import match
-from data_pipelines.readers.own.entries import Entry, Interaction
-from data_pipelines.readers.own.json_lines import read_lines
+from data_pipelines.formats.boxes.matching import match
+from data_pipelines.formats.own.entries import Entry, Interaction
+from data_pipelines.formats.own.json_lines import read_lines
 from data_pipelines.scene import Scene, Upright
 from data_pipelines.taxonomy import Id, Taxonomy
 from diabolo_jax.evaluation.columns import Columns, Row, listed

@@ -1,1 +1,1 @@
-"""A model as a folder that can be published: weights, description, card, and perhaps a program."""
+"""A model as a folder that can be published: weights, metadata, card, and perhaps a program."""

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import jinja2
 import msgspec
 
-from diabolo_jax.saved.description import Description
-from diabolo_jax.saved.stored import Stored
-from diabolo_jax.training.history import EVALUATION
+from diabolo_jax.checkpoints.history import EVALUATION
+from diabolo_jax.checkpoints.metadata import Metadata
+from diabolo_jax.checkpoints.reading import Checkpoint
 
 MARKUP = re.compile(r"[\\`*_{}\[\]<>()#+!|~&$@]|[.:](?=\S)")
 """What Markdown, HTML, formulas, emoji codes or automatic links would act on within a line."""
@@ -40,7 +40,7 @@ class RecordedScores:
     detection: _Detection | None = None
 
 
-def recorded_scores(stored: Stored) -> RecordedScores | None:
+def recorded_scores(stored: Checkpoint) -> RecordedScores | None:
     """Training's scores, if they are those of these very weights, on their own boxes."""
     path = stored.folder / EVALUATION
     try:
@@ -49,10 +49,10 @@ def recorded_scores(stored: Stored) -> RecordedScores | None:
     except msgspec.DecodeError:
         return None
     facts = scores.step, scores.init, scores.boxes
-    return scores if facts == (stored.step, stored.description.origin, "own") else None
+    return scores if facts == (stored.step, stored.metadata.origin, "own") else None
 
 
-def model_card(description: Description, scores: RecordedScores | None, stablehlo: bool) -> str:
+def model_card(metadata: Metadata, scores: RecordedScores | None, stablehlo: bool) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         finalize=_as_text,
@@ -61,10 +61,10 @@ def model_card(description: Description, scores: RecordedScores | None, stablehl
         keep_trailing_newline=True,
     )
     return environment.get_template("card.md.jinja").render(
-        description=description,
-        settings=description.settings,
-        taxonomy=description.taxonomy,
-        weights=sum(map(math.prod, description.shapes.values())),
+        metadata=metadata,
+        settings=metadata.settings,
+        taxonomy=metadata.taxonomy,
+        weights=sum(map(math.prod, metadata.shapes.values())),
         scores=scores,
         stablehlo=stablehlo,
     )

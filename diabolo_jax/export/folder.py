@@ -10,33 +10,33 @@ import numpy as np
 import safetensors.numpy
 
 from data_pipelines.errors import UserError
+from diabolo_jax.checkpoints.metadata import FILE, TENSORS, encode
+from diabolo_jax.checkpoints.model import LoadedModel
+from diabolo_jax.checkpoints.privacy import for_publishing
+from diabolo_jax.checkpoints.reading import Checkpoint
 from diabolo_jax.drafts import Draft
 from diabolo_jax.export.card import model_card, recorded_scores
 from diabolo_jax.files import naming
-from diabolo_jax.saved.description import FILE, TENSORS, encode
-from diabolo_jax.saved.model import SavedModel
-from diabolo_jax.saved.privacy import for_publishing
-from diabolo_jax.saved.stored import Stored
 
 CARD, PROGRAM, EXAMPLE = "README.md", "model.stablehlo", "example.py"
 
 
-def export_files(stored: Stored, stablehlo: bool) -> dict[str, bytes]:
-    """By name. The description is last, since it is what makes a folder a model."""
-    saved = SavedModel.from_stored(stored)
+def export_files(stored: Checkpoint, stablehlo: bool) -> dict[str, bytes]:
+    """By name. The metadata is last, since it is what makes a folder a model."""
+    saved = LoadedModel.from_checkpoint(stored)
     if not all(np.isfinite(tensor).all() for tensor in stored.weights.values()):
         raise UserError(f"{stored.folder} has weights that are not finite. Train it again.")
-    description = for_publishing(stored.description, stored.step)
+    metadata = for_publishing(stored.metadata, stored.step)
     files = {
         TENSORS: safetensors.numpy.save(stored.weights),
-        CARD: model_card(description, recorded_scores(stored), stablehlo).encode(),
+        CARD: model_card(metadata, recorded_scores(stored), stablehlo).encode(),
     }
     if stablehlo:
         from diabolo_jax.export.stablehlo import serialised_program
 
         files[PROGRAM] = serialised_program(saved)
         files[EXAMPLE] = Path(__file__).with_name(EXAMPLE).read_bytes()
-    return files | {FILE: encode(description)}
+    return files | {FILE: encode(metadata)}
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes], replace: bool = False) -> None:

@@ -5,23 +5,24 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, UInt8
 
-from diabolo_jax.inference.predict import predict
+from diabolo_jax.checkpoints.model import LoadedModel
 from diabolo_jax.inference.programs import jax_option
-from diabolo_jax.models.weights import weights_of
-from diabolo_jax.saved.model import SavedModel
+from diabolo_jax.models.weights import weights_of, with_weights
 
 PLATFORMS = ("cpu", "cuda", "tpu")
 
 
-def serialised_program(saved: SavedModel) -> bytes:
-    settings, weights = saved.description.settings, weights_of(saved.model)
+def serialised_program(saved: LoadedModel) -> bytes:
+    settings, weights = saved.metadata.settings, weights_of(saved.model)
 
     def interactions(
         image: UInt8[Array, "size size 3"], extent: Float[Array, "2"]
     ) -> dict[str, Array]:
         """A plain dictionary, as our own types could not be read back without this package."""
         held = jax.tree.map(jnp.asarray, weights)
-        found = predict(saved.model, settings.predict, jnp.float32, held, image[None], extent[None])
+        found = with_weights(saved.model, held)(
+            image[None], extent[None], settings=settings.predict
+        )
         instances, triplets = jax.tree.map(lambda batch: batch[0], found)
         if triplets is None:
             return instances._asdict()

@@ -6,14 +6,16 @@ from typing import TypeVar
 import numpy as np
 from jaxtyping import Float
 
-from data_pipelines.readers.coco import Results
-from data_pipelines.readers.own.entries import MAX_INSTANCES
-from diabolo_jax.detection.nms import Instances
+from data_pipelines.formats.coco import Results
+from data_pipelines.formats.own.entries import MAX_INSTANCES
+from diabolo_jax.structures import Detections
 
 Started = TypeVar("Started")
 
 
-def padded(given: Sequence[Results], scales: Float[np.ndarray, "batch 2"], least: int) -> Instances:
+def padded(
+    given: Sequence[Results], scales: Float[np.ndarray, "batch 2"], least: int
+) -> Detections:
     """All of a batch's boxes, in the pixels of its squares.
 
     The slots double from `least` until the boxes fit, so that few shapes are compiled.
@@ -22,7 +24,7 @@ def padded(given: Sequence[Results], scales: Float[np.ndarray, "batch 2"], least
     while slots < most:
         slots = min(2 * slots, max(most, MAX_INSTANCES))
     shape = len(given), slots
-    batch = Instances(
+    batch = Detections(
         np.zeros((*shape, 4), np.float32), np.zeros(shape, np.int32), np.zeros(shape, np.float32)
     )
     for row, ((boxes, classes, scores), scale) in enumerate(zip(given, scales, strict=True)):

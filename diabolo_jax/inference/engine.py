@@ -10,27 +10,26 @@ from jax.sharding import Mesh
 from jaxtyping import Float, UInt8
 
 from data_pipelines.errors import UserError
-from diabolo_jax.detection.nms import Instances
-from diabolo_jax.devices import by_image, local_mesh, replicated, suitable_batch
-from diabolo_jax.inference.found import Found
+from diabolo_jax.checkpoints.reading import Checkpoint, read_checkpoint
+from diabolo_jax.devices import batch_sharding, local_mesh, replicated, suitable_batch
 from diabolo_jax.inference.programs import cached_program
-from diabolo_jax.saved.stored import Stored, read_stored
+from diabolo_jax.structures import Detections, PaddedPredictions
 
 
 class Engine:
     """Runs a `Predictor`'s program. Once that is in the cache, it never builds the network."""
 
-    def __init__(self, stored: Stored) -> None:
-        self.description, self._stored = stored.description, stored
+    def __init__(self, stored: Checkpoint) -> None:
+        self.metadata, self._stored = stored.metadata, stored
         self._programs: dict[str, jax.stages.Compiled] = {}
 
     @classmethod
     def load(cls, model: str | os.PathLike) -> Self:
         """From a work folder, an export, or hf://OWNER/NAME."""
         _refuse_fork()
-        return cls(read_stored(model))
+        return cls(read_checkpoint(model))
 
-    def __reduce__(self) -> tuple[type[Self], tuple[Stored]]:
+    def __reduce__(self) -> tuple[type[Self], tuple[Checkpoint]]:
         """Unpickling touches no device, since a pool hangs if it raises."""
         return type(self), (self._stored,)
 
@@ -51,11 +50,11 @@ class Engine:
         self,
         images: UInt8[np.ndarray, "batch size size 3"],
         extents: Float[np.ndarray, "batch 2"],
-        given: Instances | None = None,
-    ) -> Found:
+        given: Detections | None = None,
+    ) -> PaddedPredictions:
         """Starts the devices on a batch, and does not wait for them."""
         _refuse_fork()
-        batch = jax.device_put((images, extents, given), by_image(self._mesh))
+        batch = jax.device_put((images, extents, given), batch_sharding(self._mesh))
         types = str([(array.shape, array.dtype.name) for array in jax.tree.leaves(batch)])
         if types not in self._programs:
             lower = partial(self._lower, *batch)
@@ -64,19 +63,19 @@ class Engine:
 
     def _identity(self, types: str) -> tuple[object, ...]:
         """The weights are arguments, so a run's checkpoints and exports share one program."""
-        description, settings = self.description, self.description.settings
+        metadata, settings = self.metadata, self.metadata.settings
         chosen = settings.model, settings.predict, settings.train.precision
-        return chosen, description.taxonomy, description.shapes, types
+        return chosen, metadata.taxonomy, metadata.shapes, types
 
     def _lower(
-        self, images: jax.Array, extents: jax.Array, given: Instances | None
+        self, images: jax.Array, extents: jax.Array, given: Detections | None
     ) -> jax.stages.Lowered:
         # These import Flax, which a start from the cache does without.
+        from diabolo_jax.checkpoints.model import LoadedModel
         from diabolo_jax.inference.predictor import Predictor
-        from diabolo_jax.saved.model import SavedModel
 
-        model = SavedModel.from_stored(self._stored).model
-        predictor = Predictor(model, self.description.settings, self._mesh)
+        model = LoadedModel.from_checkpoint(self._stored).model
+        predictor = Predictor(model, self.metadata.settings, self._mesh)
         return predictor.lower(images, extents, given)
 
 

@@ -10,10 +10,13 @@ from jax.sharding import Mesh
 from tqdm import tqdm
 
 from data_pipelines.errors import UserError
+from data_pipelines.formats.boxes.source import BoxSource
+from data_pipelines.formats.coco import Results
 from data_pipelines.learned import SEEN
-from data_pipelines.readers.boxes.source import BoxSource
-from data_pipelines.readers.coco import Results
 from data_pipelines.records import Records
+from diabolo_jax.checkpoints.history import read_history
+from diabolo_jax.checkpoints.model import LoadedModel
+from diabolo_jax.checkpoints.recall import UNKNOWN, is_in_doubt
 from diabolo_jax.devices import suitable_batch
 from diabolo_jax.evaluation.predictions import DetectedBoxes, Predictions
 from diabolo_jax.evaluation.report import write_report
@@ -23,7 +26,7 @@ from diabolo_jax.evaluation.table import print_scores
 from diabolo_jax.files import write_json
 from diabolo_jax.inference.predictor import Predictor
 from diabolo_jax.inference.split import (
-    Findings,
+    PhotoPredictions,
     assemble,
     find_in_split,
     given_boxes,
@@ -31,10 +34,7 @@ from diabolo_jax.inference.split import (
     true_boxes,
 )
 from diabolo_jax.models.diabolo import Diabolo
-from diabolo_jax.saved.model import SavedModel
-from diabolo_jax.saved.recall import UNKNOWN, is_in_doubt
 from diabolo_jax.settings import Settings
-from diabolo_jax.training.history import read_history
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Evaluator:
         self._mesh = mesh
         self._predictor: Predictor | None = None
 
-    def evaluate(self, saved: SavedModel, boxes: BoxSource | None = None) -> Evaluation:
+    def evaluate(self, saved: LoadedModel, boxes: BoxSource | None = None) -> Evaluation:
         """`boxes` is `true`, a COCO results file, or None for the model's own."""
         given: list[Results] | None = None
         if _kind(boxes) == "true":
@@ -99,8 +99,12 @@ class Evaluator:
         return self.score(saved, findings, boxes)
 
     def find(
-        self, saved: SavedModel, records: Records, photos: range, given: list[Results] | None = None
-    ) -> list[Findings]:
+        self,
+        saved: LoadedModel,
+        records: Records,
+        photos: range,
+        given: list[Results] | None = None,
+    ) -> list[PhotoPredictions]:
         """What the model sees in some photos, of the split or of other records."""
         from data_pipelines import pipeline  # It imports TensorFlow, which training puts off.
 
@@ -112,7 +116,10 @@ class Evaluator:
         return [trim(each, records.taxonomy) for each in progress]
 
     def score(
-        self, saved: SavedModel, findings: Sequence[Findings], boxes: BoxSource | None = None
+        self,
+        saved: LoadedModel,
+        findings: Sequence[PhotoPredictions],
+        boxes: BoxSource | None = None,
     ) -> Evaluation:
         """`findings` are those of every photo of the split, in order."""
         kind, (predictions, detections) = _kind(boxes), assemble(findings, self.scenes)
@@ -129,14 +136,14 @@ class Evaluator:
             self._predictor = Predictor(model, self.settings, self._mesh)
         return self._predictor
 
-    def _facts(self, saved: SavedModel) -> dict[str, Any]:
+    def _facts(self, saved: LoadedModel) -> dict[str, Any]:
         manifest, photos = self.records.manifest, self.records.whole.count
-        facts = {"split": manifest.name, "step": saved.step, "init": saved.description.origin}
+        facts = {"split": manifest.name, "step": saved.step, "init": saved.metadata.origin}
         if manifest.faults:
             facts["faults"] = "; ".join(f"{len(v)} {why}" for why, v in manifest.faults.items())
         if seen := photos - self.records.count:
             facts["excluded"] = f"{seen:,} of the {photos:,} photos: {SEEN}"
-        if is_in_doubt(saved.description, self.settings.data):
+        if is_in_doubt(saved.metadata, self.settings.data):
             facts["unknown"] = UNKNOWN
         return facts
 

@@ -11,28 +11,28 @@ import numpy as np
 
 from data_pipelines.batch import Photos
 from data_pipelines.coverage import check_same_split
-from data_pipelines.readers.boxes.reader import (
+from data_pipelines.formats.boxes.reader import (
     NOTHING,
     as_arrays,
     in_pixels,
     read_boxes,
     report_bare,
 )
-from data_pipelines.readers.boxes.source import BoxSource
-from data_pipelines.readers.coco import Results
+from data_pipelines.formats.boxes.source import BoxSource
+from data_pipelines.formats.coco import Results
 from data_pipelines.records import Records
 from data_pipelines.scene import NONE, Scene
 from data_pipelines.taxonomy import Id, Taxonomy
 from diabolo_jax.evaluation.predictions import DetectedBoxes, Predictions
 from diabolo_jax.inference.batching import one_behind, padded
-from diabolo_jax.inference.found import Found
 from diabolo_jax.settings import Settings
+from diabolo_jax.structures import PaddedPredictions
 
 USUAL_SLOTS = 100
 """Only a batch with a more crowded photo is padded further."""
 
 
-class Findings(NamedTuple):
+class PhotoPredictions(NamedTuple):
     """One photo's part of `DetectedBoxes`, and then of `Predictions`."""
 
     boxes: np.ndarray
@@ -74,24 +74,26 @@ def given_boxes(
 
 
 def find_in_split(
-    predict: Callable[..., Found],
+    predict: Callable[..., PaddedPredictions],
     batches: Iterable[Photos],
     scenes: Sequence[Scene],
     given: Sequence[Results] | None,
-) -> Iterator[Found]:
+) -> Iterator[PaddedPredictions]:
     """What is in each photo, in order, in its own pixels. Padding is not yet left out."""
     sizes = np.array([(scene.width, scene.height) for scene in scenes], np.float32)
     slots = min(max(1, *(len(each.boxes) for each in given)), USUAL_SLOTS) if given else 0
 
-    def start(photos: Photos) -> tuple[Photos, np.ndarray, Found]:
+    def start(photos: Photos) -> tuple[Photos, np.ndarray, PaddedPredictions]:
         scales = np.maximum(photos.extents, 1) / sizes[photos.indices]
         boxes = padded([given[i] for i in photos.indices], scales, slots) if given else None
         return photos, scales, predict(photos.images, photos.extents, boxes)
 
-    def finish(photos: Photos, scales: np.ndarray, found: Found) -> Iterator[Found]:
+    def finish(
+        photos: Photos, scales: np.ndarray, found: PaddedPredictions
+    ) -> Iterator[PaddedPredictions]:
         found = jax.device_get(found)
-        boxes = found.instances.boxes / np.tile(scales, 2)[:, None]
-        found = found._replace(instances=found.instances._replace(boxes=boxes))
+        boxes = found.detections.boxes / np.tile(scales, 2)[:, None]
+        found = found._replace(detections=found.detections._replace(boxes=boxes))
         for row in np.flatnonzero(photos.indices != NONE):
             yield jax.tree.map(lambda values, row=row: values[row], found)
 
@@ -99,9 +101,9 @@ def find_in_split(
         yield from finish(*started)
 
 
-def trim(found: Found, taxonomy: Taxonomy) -> Findings:
+def trim(found: PaddedPredictions, taxonomy: Taxonomy) -> PhotoPredictions:
     """One photo's results, without their padding."""
-    boxes, classes, confidences = found.instances
+    boxes, classes, confidences = found.detections
     real = confidences > 0
     people = real & np.array(taxonomy.is_subject)[classes] & bool(found.triplets)
     nothing = (
@@ -112,7 +114,7 @@ def trim(found: Found, taxonomy: Taxonomy) -> Findings:
     agent, targets, scores = (values[people] for values in found.triplets or nothing)
     row, role, rank = np.nonzero(scores > 0)
     chosen = targets[row, role, rank]
-    return Findings(
+    return PhotoPredictions(
         boxes=boxes[real],
         classes=classes[real],
         scores=confidences[real],
@@ -126,7 +128,7 @@ def trim(found: Found, taxonomy: Taxonomy) -> Findings:
 
 
 def assemble(
-    findings: Sequence[Findings], scenes: Sequence[Scene]
+    findings: Sequence[PhotoPredictions], scenes: Sequence[Scene]
 ) -> tuple[Predictions, DetectedBoxes]:
     row_ids: list[Id] = []
     detection_ids: list[Id] = []
@@ -135,5 +137,5 @@ def assemble(
         renumbered.append(each._replace(triplet_rows=each.triplet_rows + len(row_ids)))
         row_ids += [scene.id] * len(each.person_boxes)
         detection_ids += [scene.id] * len(each.boxes)
-    joined = Findings(*map(np.concatenate, zip(*renumbered, strict=True)))
+    joined = PhotoPredictions(*map(np.concatenate, zip(*renumbered, strict=True)))
     return Predictions(row_ids, *joined[3:]), DetectedBoxes(detection_ids, *joined[:3])

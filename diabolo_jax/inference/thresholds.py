@@ -1,12 +1,10 @@
 """The scores below which `predict` leaves a finding out, and how they are chosen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from data_pipelines.errors import UserError
 from data_pipelines.scene import NONE, Scene
 from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.evaluation.matching import Matching, names_no_target
@@ -14,9 +12,10 @@ from diabolo_jax.evaluation.overlap import MATCH, most_overlapped
 from diabolo_jax.evaluation.predictions import DetectedBoxes, Predictions
 from diabolo_jax.evaluation.ranking import first_claims
 from diabolo_jax.evaluation.truth import find_photos
+from diabolo_jax.settings import Thresholds
 
 LONGEST = 1.5
-"""Findings for each true one, at most. A barely trained model's best F1 may be a very long list."""
+"""Predictions for each true one, at most. A weak model's best F1 may be a very long list."""
 FEWEST_HITS, FEWEST_PHOTOS = 10, 5
 """A threshold must pass that many right findings, in that many photos, or the default stays."""
 MOST_NOISE = 0.02
@@ -24,24 +23,6 @@ MOST_NOISE = 0.02
 TARGET_SHARE = 0.5
 """A triplet vouches for its target, and would be lost with it."""
 SAME_BOX = 0.9999
-
-
-@dataclass(frozen=True)
-class Thresholds:
-    """The three kinds of score differ in scale, so each has its own."""
-
-    instances: float = 0.3
-    verbs: float = 0.3
-    """For verbs without roles, which have only an agent score."""
-    triplets: float = 0.5
-    target_share: float = 1.0
-    """Of `instances`, which is all that the target of a passing triplet needs."""
-
-    @classmethod
-    def all_at(cls, threshold: float) -> "Thresholds":
-        if not 0 <= threshold <= 1:
-            raise UserError(f"The threshold must be from 0 to 1, not {threshold:g}.")
-        return cls(threshold, threshold, threshold)
 
 
 def choose_thresholds(

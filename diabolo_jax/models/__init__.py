@@ -1,1 +1,1 @@
-"""The network, and the weights that it can start from."""
+"""The networks, each beside its losses. `diabolo.py` joins them."""

@@ -1,80 +1,122 @@
-"""The whole network: EfficientDet, and the interaction branch on its features."""
+"""The whole model: images -> detector -> boxes, and region features -> head -> triplets."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jax import Array
 from jax.typing import DTypeLike
-from jaxtyping import Float, UInt8
+from jaxtyping import Float
 
+from data_pipelines.batch import Labels
+from data_pipelines.scene import NONE, SUBJECT
 from data_pipelines.taxonomy import Taxonomy
-from diabolo_jax.detection.anchors import Anchors
-from diabolo_jax.models.bifpn import BiFPN
-from diabolo_jax.models.depthwise import Maps
-from diabolo_jax.models.efficientnet import EfficientNet
-from diabolo_jax.models.family import FAMILY
-from diabolo_jax.models.heads import Head
-from diabolo_jax.models.pairing import PAIRINGS
-from diabolo_jax.models.pairing.interface import Features, Seen
-from diabolo_jax.settings import ModelSettings
+from diabolo_jax.devices import matmul_precision
+from diabolo_jax.models.heads.triplets import top_triplets
+from diabolo_jax.models.interfaces import DetectorOutputs, Features, Images, Scalar
+from diabolo_jax.registry import DETECTORS, HEADS
+from diabolo_jax.settings import ModelSettings, PredictSettings, Settings
+from diabolo_jax.structures import Detections, PaddedPredictions
 
-IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
-IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
-CLASS_PRIOR = 0.01
-
-
-class Outputs(NamedTuple):
-    class_logits: Float[Array, "batch anchors classes"]
-    box_offsets: Float[Array, "batch anchors 4"]
-    interaction_features: Features
-    """None where the taxonomy has no verbs."""
-
-
-def standardise(images: UInt8[Array, "batch height width 3"], dtype: DTypeLike) -> Maps:
-    return ((images - IMAGENET_MEAN) / IMAGENET_DEVIATION).astype(dtype)
+CANDIDATES_PER_DETECTION = 10
+"""In training, where NMS keeps as many detections as the labels have slots."""
 
 
 class Diabolo(nnx.Module):
+    """`features` and `head` are None where the taxonomy has no verbs."""
+
     def __init__(self, settings: ModelSettings, taxonomy: Taxonomy, seed: int = 0) -> None:
-        architecture, rng = FAMILY[settings.detector], np.random.default_rng(seed)
+        rng, head = np.random.default_rng(seed), HEADS[settings.pairing]
         self.settings, self.taxonomy = settings, taxonomy
-        self.backbone = EfficientNet(architecture, rng)
-        self.bifpn = BiFPN(self.backbone.channels, architecture, rng)
-        self.class_head = Head(architecture, len(taxonomy.classes), rng, CLASS_PRIOR)
-        self.box_head = Head(architecture, 4, rng)
-        self.interaction = (
-            PAIRINGS[settings.pairing](
-                settings, taxonomy, architecture, self.backbone.channels, rng
-            )
-            if taxonomy.verbs
-            else None
+        self.detector = DETECTORS[settings.detector](settings, taxonomy, rng)
+        self.features: Any = (
+            head.region_features(settings, self.detector, rng) if taxonomy.verbs else None
         )
+        self.head: Any = head(settings, taxonomy, self.features, rng) if taxonomy.verbs else None
 
     def __call__(
         self,
-        images: UInt8[Array, "batch height width 3"],
+        images: Images,
+        extents: Float[Array, "batch 2"],
+        given: Detections | None = None,
+        settings: PredictSettings = PredictSettings(),
         dtype: DTypeLike = jnp.float32,
-        *,
-        train: bool = False,
-        frozen: bool = False,
+    ) -> PaddedPredictions:
+        """`extents` are the width and height that each photo covers. `given` replaces detection."""
+        with matmul_precision(dtype):
+            outputs, encoded = self.encode(images, dtype)
+            detections = self.detect(outputs, extents, settings) if given is None else given
+            return self.interactions(detections, encoded, images.shape[2], settings)
+
+    def encode(
+        self,
+        images: Images,
+        dtype: DTypeLike = jnp.float32,
         key: Array | None = None,
-    ) -> Outputs:
-        """A frozen detector behaves as in prediction, while the interaction branch trains."""
-        train_detector = train and not frozen
-        backbone = self.backbone(
-            standardise(images, dtype), train_detector, key if train_detector else None
+        frozen: bool = False,
+    ) -> tuple[DetectorOutputs, Any]:
+        """All that needs pixels. With a key it trains, unless the detector is frozen."""
+        train = key is not None
+        outputs = self.detector(images, dtype, train and not frozen, None if frozen else key)
+        return outputs, self.features(images, outputs, train) if self.features else None
+
+    def detect(
+        self, outputs: DetectorOutputs, extents: Array, settings: PredictSettings
+    ) -> Detections:
+        return jax.vmap(lambda *image: self.detector.detect(*image, settings))(outputs, extents)
+
+    def interactions(
+        self, detections: Detections, encoded: Any, side: int, settings: PredictSettings
+    ) -> PaddedPredictions:
+        def in_image(detections: Detections, encoded: Any) -> Any:
+            scores = self.head(detections, Features(self.features, encoded, side), settings)
+            return top_triplets(detections, scores, self.taxonomy, settings.max_targets)
+
+        triplets = jax.vmap(in_image)(detections, encoded) if self.head else None
+        return PaddedPredictions(detections, triplets)
+
+    def losses(
+        self, images: Images, labels: Labels, settings: Settings, dtype: DTypeLike, key: Array
+    ) -> dict[str, Scalar]:
+        """Every loss by name, weighted, so that their sum is the objective."""
+        outputs, encoded = self.encode(images, dtype, key, settings.train.freeze)
+        terms = jax.vmap(self.detector.losses)(outputs, labels)
+        losses = {name: settings.loss.detection * term.batch_mean() for name, term in terms.items()}
+        if not self.head:
+            return losses
+        slots = labels.boxes.shape[1]
+        nms = replace(
+            settings.predict, candidates=CANDIDATES_PER_DETECTION * slots, max_instances=slots
         )
-        pyramid = self.bifpn(backbone, train_detector)
-        seen = Seen(images, backbone, pyramid)
-        return Outputs(
-            self.class_head(pyramid, train_detector),
-            self.box_head(pyramid, train_detector),
-            self.interaction.features(seen, train) if self.interaction else None,
+        detections = self.detect(jax.lax.stop_gradient(outputs), labels.extent, nms)
+        return losses | self.head_losses(
+            detections, encoded, images.shape[2], labels, settings, key
         )
 
-    def anchors(self, images: Array) -> Anchors:
-        """The anchors that the outputs for these images refer to."""
-        height, width = images.shape[-3:-1]
-        return Anchors(height, width, FAMILY[self.settings.detector].anchor_scale)
+    def head_losses(
+        self,
+        detections: Detections | None,
+        encoded: Any,
+        side: int,
+        labels: Labels,
+        settings: Settings,
+        key: Array,
+    ) -> dict[str, Scalar]:
+        """These need no pixels, so a head can learn from cached features."""
+
+        def of_image(
+            detections: Detections | None, encoded: Any, labels: Labels, key: Array
+        ) -> Any:
+            features = Features(self.features, encoded, side)
+            return self.head.losses(detections, features, labels, settings, key)
+
+        keys = jax.random.split(key, len(labels.boxes))
+        # Without a single positive to divide by, the negatives alone would swamp the step.
+        any_interaction = (labels.interactions[..., SUBJECT] != NONE).any()
+        return {
+            name: getattr(settings.loss, name, 1) * any_interaction * term.batch_mean()
+            for name, term in jax.vmap(of_image)(detections, encoded, labels, keys).items()
+        }

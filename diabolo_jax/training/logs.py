@@ -10,8 +10,8 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from diabolo_jax.checkpoints.history import METRICS, read_history
 from diabolo_jax.files import GrowingFile
-from diabolo_jax.training.history import METRICS, read_history
 
 TENSORBOARD = "tensorboard"
 

@@ -3,8 +3,8 @@
 import sys
 import time
 from collections import deque
-from collections.abc import Callable
-from typing import NamedTuple, NoReturn
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, NoReturn
 
 import jax
 import numpy as np
@@ -13,16 +13,17 @@ from jax.sharding import Mesh
 from jaxtyping import Bool, Int
 from tqdm import tqdm
 
-from data_pipelines.batch import Batch
 from data_pipelines.errors import UserError
-from diabolo_jax.cluster.hosts import Hosts
-from diabolo_jax.cluster.termination import GO_ON, TERMINATED
-from diabolo_jax.devices import replicated, spread
-from diabolo_jax.settings import TrainSettings
-from diabolo_jax.training.feed import Feed
+from diabolo_jax.checkpoints.packing import Packing
+from diabolo_jax.devices import local_mesh, replicate, replicated, spread
+from diabolo_jax.models.weights import Module, with_weights
+from diabolo_jax.settings import Settings, TrainSettings
+from diabolo_jax.training.cluster.hosts import Hosts
+from diabolo_jax.training.cluster.termination import GO_ON, TERMINATED
 from diabolo_jax.training.folder import WorkFolder
 from diabolo_jax.training.logs import TENSORBOARD
-from diabolo_jax.training.step import Metrics, State
+from diabolo_jax.training.prefetch import Prefetcher
+from diabolo_jax.training.step import LossFunction, Metrics, State, initial_state, jit_step
 
 MAX_SKIPPED = 10
 """Steps in a row without a finite loss, after which the run stops."""
@@ -40,7 +41,7 @@ class Poll(NamedTuple):
 class Stopwatch:
     """Throughput, and the share of the time spent waiting for data, since a step."""
 
-    def __init__(self, feed: Feed, step: int) -> None:
+    def __init__(self, feed: Prefetcher, step: int) -> None:
         self._feed, self._since = feed, (step, time.perf_counter(), feed.waited)
 
     def lap(self, step: int) -> dict[str, float]:
@@ -57,8 +58,8 @@ class Loop:
         self,
         settings: TrainSettings,
         mesh: Mesh,
-        take_step: Callable[[State, Batch], tuple[State, Metrics]],
-        feed: Feed,
+        take_step: Callable[[State, Any], tuple[State, Metrics]],
+        feed: Prefetcher,
         hosts: Hosts,
         folder: WorkFolder | None,
         start: int,
@@ -150,6 +151,18 @@ class Loop:
         self.hosts.meet()  # A host with such an error never comes, and ends the run instead.
         print(f"diabolo: Saved step {self.step} after SIGTERM. {GO_ON}", file=sys.stderr)
         raise SystemExit(TERMINATED.status)
+
+
+def fit(
+    model: Module, settings: Settings, batches: Iterator[Any], loss_function: LossFunction
+) -> Module:
+    """Runs the loop on this host, without a work folder. It gives the model with its EMA."""
+    mesh, packing = local_mesh(), Packing.of(model)
+    step = jit_step(model, packing, settings, mesh, loss_function)
+    images = settings.data.batch_interactions + settings.data.batch_coco
+    loop = Loop(settings.train, mesh, step, Prefetcher(batches, images, mesh), Hosts(), None, 0)
+    state = loop.run(replicate(initial_state(model, packing, settings), mesh), settings.train.steps)
+    return with_weights(model, packing.unpack(jax.device_get(state.ema), np))
 
 
 def _poller(mesh: Mesh) -> Callable[[State, bool], Poll]:

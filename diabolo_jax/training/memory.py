@@ -10,15 +10,17 @@ import jax.numpy as jnp
 from jax.sharding import Mesh
 
 from data_pipelines import datasets
+from data_pipelines.datasets import taxonomies
 from data_pipelines.errors import UserError
 from data_pipelines.examples import blank_batch
-from data_pipelines.readers import taxonomies
 from data_pipelines.settings import DataSettings
 from data_pipelines.taxonomy import Taxonomy
+from diabolo_jax.checkpoints.packing import Packing
 from diabolo_jax.devices import compute_dtype, data_mesh, on_cpu
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.settings import Settings
-from diabolo_jax.training.step import check_batch, initial_state, jit_step, possible_parts
+from diabolo_jax.training.microbatches import check_batch, possible_microbatches
+from diabolo_jax.training.step import initial_state, jit_step
 
 GB = 10**9
 GPU_SHARE = 0.75
@@ -91,8 +93,11 @@ def trace_step(model: Diabolo, settings: Settings, mesh: Mesh) -> jax.stages.Tra
     """From shapes alone."""
     # Where the schedule is still to be chosen, any length gives a program of the same size.
     settings = replace(settings, train=replace(settings.train, steps=settings.train.steps or 1))
-    state = jax.eval_shape(lambda: initial_state(model, settings, mesh))
-    return jit_step(model, settings, mesh).trace(state, blank_batch(model.taxonomy, settings.data))
+    packing = Packing.of(model)
+    state = initial_state(model, packing, settings)
+    return jit_step(model, packing, settings, mesh).trace(
+        state, blank_batch(model.taxonomy, settings.data)
+    )
 
 
 def _taxonomy(data: DataSettings) -> Taxonomy:
@@ -101,7 +106,7 @@ def _taxonomy(data: DataSettings) -> Taxonomy:
     if data.dataset == "coco":
         return replace(taxonomies.VCOCO, verbs=())
     if data.dataset == "drawn":
-        from data_pipelines.drawn import TAXONOMY
+        from data_pipelines.datasets.drawn import TAXONOMY
 
         return TAXONOMY
     return datasets.find(data, "interactions").read().taxonomy
@@ -120,7 +125,7 @@ def _usable(gigabytes: int, mesh: Mesh) -> float:
 
 def _cure(need: Need, room: float, settings: Settings, mesh: Mesh) -> str:
     """The fewest parts that would fit, and a guess at how many would with remat."""
-    train, choices = settings.train, possible_parts(settings.data, mesh)
+    train, choices = settings.train, possible_microbatches(settings.data, mesh)
 
     def fewest_parts(share: float) -> int | None:
         whole = need.scratch * train.accumulate * share * MARGIN

@@ -3,8 +3,8 @@
 import jax
 import optax
 
+from diabolo_jax.checkpoints.packing import Vectors, kind_of, part_of
 from diabolo_jax.settings import TrainSettings
-from diabolo_jax.training.packing import Vectors, kind_of, part_of
 
 MAX_GRADIENT_NORM = 10.0
 MOMENTUM = 0.9

@@ -1,12 +1,11 @@
 """Whether a work folder, or the first host, has the run that a config asks for."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
 from data_pipelines.errors import UserError
-from diabolo_jax.saved.description import Description, Shapes
+from diabolo_jax.checkpoints.metadata import Metadata
 from diabolo_jax.settings import Settings, flatten
 
 PATHS = ("data.root", "data.labels", "data.photos", "data.taxonomy", "data.records")
@@ -39,20 +38,11 @@ def check_settings(workdir: Path, earlier: Settings, settings: Settings) -> None
         )
 
 
-def check_data(workdir: Path, earlier: Description, fingerprints: Mapping[str, str]) -> None:
+def check_data(workdir: Path, earlier: Metadata, fingerprints: Mapping[str, str]) -> None:
     if fingerprints != earlier.fingerprints:
         raise UserError(
             f"{workdir} holds a run on other photos or labels than the config names now. Choose "
             f"another --workdir; --config.init={workdir} starts it from that run's weights."
-        )
-
-
-def check_layout(workdir: Path, earlier: Description, layout: dict[str, Shapes]) -> None:
-    """A checkpoint's vectors are trained on as they are, so the order of tensors matters too."""
-    if json.dumps(layout) != json.dumps(earlier.layout):
-        raise UserError(
-            f"{workdir} holds a run of a diabolo-jax that arranged its weights otherwise. Resume "
-            f"it with that version, or start another --workdir from --config.init={workdir}."
         )
 
 

@@ -11,15 +11,17 @@ from data_pipelines import records
 from data_pipelines.errors import UserError
 from data_pipelines.learned import Learned
 from data_pipelines.settings import Stream
-from diabolo_jax.cluster.hosts import Hosts
-from diabolo_jax.devices import local_mesh
+from diabolo_jax.checkpoints.initial import initialise
+from diabolo_jax.checkpoints.manager import Checkpoints
+from diabolo_jax.checkpoints.metadata import FILE, GENERATIONS, Metadata, read_metadata
+from diabolo_jax.checkpoints.packing import Packing
+from diabolo_jax.checkpoints.reading import check_shapes
 from diabolo_jax.models.diabolo import Diabolo
-from diabolo_jax.saved.checkpoints import Checkpoints
-from diabolo_jax.saved.description import FILE, GENERATIONS, Description, read_description
-from diabolo_jax.saved.initial import initialise
+from diabolo_jax.models.weights import weights_of
 from diabolo_jax.settings import Settings
 from diabolo_jax.training import resuming
-from diabolo_jax.training.packing import Packing
+from diabolo_jax.training.cluster.hosts import Hosts
+from diabolo_jax.training.folder import restore
 from diabolo_jax.training.schedule import with_schedule
 from diabolo_jax.training.step import State, initial_state
 
@@ -28,7 +30,7 @@ Streams = dict[Stream, records.Records]
 
 class Start(NamedTuple):
     model: Diabolo
-    description: Description
+    metadata: Metadata
     streams: Streams
     """Those of training, in their order, and then the photos that can test the model."""
     state: State
@@ -40,7 +42,7 @@ class _Plan:
     """What the first host tells the others."""
 
     asked: Settings
-    description: Description
+    metadata: Metadata
     addresses: dict[Stream, records.Address]
 
 
@@ -51,7 +53,7 @@ def find_start(settings: Settings, workdir: Path, hosts: Hosts) -> Start:
         )
         addresses = {name: stream.address for name, stream in start.streams.items()}
         # The others score nothing, so they are spared the long list of photos.
-        brief = replace(start.description, learned=Learned())
+        brief = replace(start.metadata, learned=Learned())
         hosts.tell(_Plan(settings, brief, addresses), _Plan)
     else:
         start = _follow(settings, hosts.tell(None, _Plan))
@@ -59,7 +61,7 @@ def find_start(settings: Settings, workdir: Path, hosts: Hosts) -> Start:
 
 
 def _begin(settings: Settings, workdir: Path) -> Start:
-    if (workdir / FILE).exists() and read_description(workdir).is_export:
+    if (workdir / FILE).exists() and read_metadata(workdir).is_export:
         raise UserError(
             f"{workdir} holds an export. Choose another --workdir; --config.init={workdir} "
             "starts it from that model's weights."
@@ -85,15 +87,15 @@ def _begin(settings: Settings, workdir: Path) -> Start:
     streams = {name: first} | _prepare(settings, *others)
     learned |= Learned.of(*streams.values())
     layout = Packing.of(model).layout
-    description = Description(
+    metadata = Metadata(
         settings, model.taxonomy, origin, _fingerprints(streams), layout, learned=learned
     )
     streams["evaluation"] = learned.held_out(split)
-    return Start(model, description, streams, _first_state(model, settings))
+    return Start(model, metadata, streams, _first_state(model, metadata))
 
 
 def _resume(settings: Settings, workdir: Path) -> Start:
-    earlier = read_description(workdir)
+    earlier = read_metadata(workdir)
     settings = _as_begun(settings, earlier)
     resuming.check_settings(workdir, earlier.settings, settings)
     names = records.training_streams(settings.data)
@@ -105,14 +107,15 @@ def _resume(settings: Settings, workdir: Path) -> Start:
     records.check_complete(streams["evaluation"])
     settings = with_schedule(settings, streams[names[0]].count)
     model = Diabolo(settings.model, earlier.taxonomy)
-    resuming.check_layout(workdir, earlier, Packing.of(model).layout)
-    state = Checkpoints(workdir).restore(like=_first_state(model, settings))
+    check_shapes(workdir / FILE, earlier.shapes, jax.tree.map(np.shape, weights_of(model)))
+    metadata = replace(earlier, settings=settings, learned=learned)
+    state = restore(workdir, like=_first_state(model, metadata))
     resuming.check_length(workdir, int(state.step), settings)
     print(f"Resuming {workdir} from step {state.step}.")
-    return Start(model, replace(earlier, settings=settings, learned=learned), streams, state)
+    return Start(model, metadata, streams, state)
 
 
-def _as_begun(settings: Settings, earlier: Description) -> Settings:
+def _as_begun(settings: Settings, earlier: Metadata) -> Settings:
     """A run keeps its split, and goes on without the photos that it began without."""
     begun = earlier.settings.data
     accepted = settings.data.allow_missing or begun.allow_missing or not earlier.learned
@@ -122,12 +125,12 @@ def _as_begun(settings: Settings, earlier: Description) -> Settings:
 
 def _follow(settings: Settings, plan: _Plan) -> Start:
     resuming.check_host(plan.asked, settings)
-    data = _as_begun(settings, plan.description).data
+    data = _as_begun(settings, plan.metadata).data
     streams = {
         name: records.find_same(data, name, address) for name, address in plan.addresses.items()
     }
-    model = Diabolo(settings.model, plan.description.taxonomy)
-    return Start(model, plan.description, streams, _first_state(model, plan.description.settings))
+    model = Diabolo(settings.model, plan.metadata.taxonomy)
+    return Start(model, plan.metadata, streams, _first_state(model, plan.metadata))
 
 
 def _prepare(settings: Settings, *names: Stream) -> Streams:
@@ -138,5 +141,5 @@ def _fingerprints(streams: Streams) -> dict[str, str]:
     return {name: stream.fingerprint for name, stream in streams.items()}
 
 
-def _first_state(model: Diabolo, settings: Settings) -> State:
-    return jax.tree.map(np.array, initial_state(model, settings, local_mesh()))
+def _first_state(model: Diabolo, metadata: Metadata) -> State:
+    return initial_state(model, Packing(metadata.layout), metadata.settings)

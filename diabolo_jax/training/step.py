@@ -1,7 +1,8 @@
-"""The training state, and the pure function that advances it."""
+"""The training state, and the pure function that advances it, for any loss and any batch."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,28 +14,24 @@ from jax.sharding import Mesh
 from jax.typing import DTypeLike
 from jaxtyping import Int
 
-from data_pipelines.batch import Batch
-from data_pipelines.errors import UserError
-from data_pipelines.settings import DataSettings
+from diabolo_jax.checkpoints.packing import Packing, Vectors, kind_of, part_of
 from diabolo_jax.devices import (
-    by_image,
+    batch_sharding,
     compiler_options,
     compute_dtype,
     matmul_precision,
     replicated,
 )
-from diabolo_jax.models.diabolo import Diabolo
-from diabolo_jax.models.remat import switch_on_remat
+from diabolo_jax.models.interfaces import Scalar
 from diabolo_jax.models.weights import weights_of, with_weights
 from diabolo_jax.settings import Settings
-from diabolo_jax.training.losses import Scalar, batch_losses
+from diabolo_jax.training.ema import update_ema
+from diabolo_jax.training.microbatches import mean_over_microbatches
 from diabolo_jax.training.optimiser import learning_rate, optimiser
-from diabolo_jax.training.packing import Packing, Vectors, kind_of, part_of
-from diabolo_jax.training.parts import mean_over_parts
-
-AVERAGE_DECAY = 0.9998
 
 Metrics = dict[str, Scalar]
+LossFunction = Callable[[Any, Any, Settings, DTypeLike, Array], Metrics]
+"""From a model, a batch, the settings, the feature maps' type and a key, to losses that add up."""
 
 
 class State(NamedTuple):
@@ -42,67 +39,53 @@ class State(NamedTuple):
     parameters: Vectors
     """Those that are being trained."""
     optimiser: optax.OptState
-    average: Vectors
-    """The model to evaluate: every parameter and batch-norm statistic, averaged over steps."""
+    ema: Vectors
+    """Of those and of their batch-norm statistics."""
+    frozen: Vectors
+    """The other weights. With the EMA, they make the model to evaluate."""
     skipped: Int[Array, ""]
     """How many steps in a row have had a loss or a gradient that is not finite."""
 
 
-class Forward(NamedTuple):
-    """What a forward pass measures."""
-
-    loss: Scalar
-    losses: Metrics
-    statistics: Vectors
+def losses_on_pixels(model: Any, batch: Any, *context: Any) -> Metrics:
+    return model.losses(batch.images, batch.labels, *context)
 
 
-def check_batch(settings: Settings, mesh: Mesh) -> None:
-    """Every part needs an interaction image, and as many images on each device."""
-    data, parts = settings.data, settings.train.accumulate
-    images, unit = data.batch_interactions + data.batch_coco, mesh.size * parts
-    if 0 < data.batch_interactions < parts:
-        raise UserError(
-            f"train.accumulate={parts} would leave some parts of a batch without interactions. "
-            f"Make it at most data.batch_interactions, which is {data.batch_interactions}."
-        )
-    if images % unit:
-        below = images // unit * unit
-        sizes = " or ".join(str(size) for size in (below, below + unit) if size)
-        choices = ", ".join(map(str, possible_parts(data, mesh)))
-        raise UserError(
-            f"A batch of {images} images does not divide among {mesh.size} device(s)"
-            + (f" in {parts} parts (train.accumulate). " if parts > 1 else ". ")
-            + f"Make data.batch_interactions + data.batch_coco add up to {sizes}"
-            + (f", or make train.accumulate one of {choices}." if choices else ".")
-        )
+def initial_state(model: nnx.Module, packing: Packing, settings: Settings) -> State:
+    """On the host."""
+    vectors = packing.pack(weights_of(model), np)
+    is_frozen = {g: settings.train.freeze and part_of(g) != "interaction" for g in vectors}
+    frozen = {group: vector for group, vector in vectors.items() if is_frozen[group]}
+    ema = {group: vector for group, vector in vectors.items() if not is_frozen[group]}
+    parameters = {group: vector for group, vector in ema.items() if kind_of(group) != "statistics"}
+    moments, zero = jax.jit(optimiser(settings.train).init)(parameters), jnp.int32(0)
+    return jax.tree.map(np.array, State(zero, parameters, moments, ema, frozen, zero))
 
 
-def possible_parts(data: DataSettings, mesh: Mesh) -> list[int]:
-    """The values of `train.accumulate` that suit this batch and these devices, rising."""
-    images, most = data.batch_interactions + data.batch_coco, data.batch_interactions
-    return [n for n in range(1, (most or images) + 1) if images % (n * mesh.size) == 0]
+def jit_step(
+    model: nnx.Module,
+    packing: Packing,
+    settings: Settings,
+    mesh: Mesh,
+    loss_function: LossFunction = losses_on_pixels,
+) -> jax.stages.Wrapped:
+    """The step, from a state and a batch, jitted over the mesh. It consumes that state."""
+    dtype = compute_dtype(settings.train.precision, mesh)
 
+    def gradients(state: State, batch: Any, key: Array) -> tuple[Vectors, tuple[Metrics, Vectors]]:
+        def objective(parameters: Vectors) -> tuple[Scalar, tuple[Metrics, Vectors]]:
+            network = with_weights(model, packing.unpack(state.frozen | state.ema | parameters))
+            network.set_attributes(remat=settings.train.remat, raise_if_not_found=False)
+            losses = loss_function(network, batch, settings, dtype, key)
+            statistics = packing.pack(weights_of(network, nnx.BatchStat))
+            return sum(losses.values(), jnp.zeros(())), (losses, statistics)
 
-def initial_state(model: Diabolo, settings: Settings, mesh: Mesh) -> State:
-    @partial(jax.jit, out_shardings=replicated(mesh))
-    def build(vectors: Vectors) -> State:
-        parameters = {
-            group: vector
-            for group, vector in vectors.items()
-            if kind_of(group) != "statistics"
-            and (part_of(group) == "interaction" or not settings.train.freeze)
-        }
-        zero = jnp.zeros((), jnp.int32)
-        return State(zero, parameters, optimiser(settings.train).init(parameters), vectors, zero)
+        with matmul_precision(dtype):
+            return jax.grad(objective, has_aux=True)(state.parameters)
 
-    return build(Packing.of(model).pack(weights_of(model), np))
-
-
-def jit_step(model: Diabolo, settings: Settings, mesh: Mesh) -> jax.stages.Wrapped:
-    """The step, jitted over the mesh. It consumes the state that it is given."""
     return jax.jit(
-        partial(train_step, model, settings, compute_dtype(settings.train.precision, mesh)),
-        in_shardings=(replicated(mesh), by_image(mesh)),
+        partial(train_step, gradients, settings),
+        in_shardings=(replicated(mesh), batch_sharding(mesh)),
         out_shardings=replicated(mesh),
         donate_argnums=0,
         compiler_options=compiler_options(mesh),
@@ -110,18 +93,24 @@ def jit_step(model: Diabolo, settings: Settings, mesh: Mesh) -> jax.stages.Wrapp
 
 
 def train_step(
-    model: Diabolo, settings: Settings, dtype: DTypeLike, state: State, batch: Batch
+    gradient_function: Callable, settings: Settings, state: State, batch: Any
 ) -> tuple[State, Metrics]:
     key = jax.random.fold_in(jax.random.key(settings.seed), state.step)
-    learn = partial(_learn, model, settings, dtype, state)
-    gradients, (loss, losses, statistics) = mean_over_parts(
-        learn, batch, key, settings.train.accumulate, state.parameters
+    gradients, (losses, statistics) = mean_over_microbatches(
+        partial(gradient_function, state), batch, key, settings.train.accumulate, state.parameters
     )
     # The barrier keeps XLA from computing the gradients again inside each of their uses.
     gradients, statistics = jax.lax.optimization_barrier((gradients, statistics))
-    norm = optax.tree.norm(gradients)
+    updates, moments = optimiser(settings.train).update(
+        gradients, state.optimiser, state.parameters
+    )
+    parameters = optax.apply_updates(state.parameters, updates)
+    ema = update_ema(state.ema, parameters | statistics, state.step)
+
+    loss, norm = sum(losses.values()), optax.tree.norm(gradients)
     finite = jnp.isfinite(loss + norm + optax.tree.sum(statistics))
-    updated = optax.tree.where(finite, _update(state, gradients, statistics, settings), state)
+    before = state.parameters, state.optimiser, state.ema
+    parameters, moments, ema = optax.tree.where(finite, (parameters, moments, ema), before)
     metrics = {
         "loss": loss,
         **{f"loss/{name}": value for name, value in losses.items()},
@@ -129,38 +118,4 @@ def train_step(
         "learning_rate": learning_rate(settings.train)(state.step),
     }
     skipped = jnp.where(finite, 0, state.skipped + 1)
-    return updated._replace(step=state.step + 1, skipped=skipped), metrics
-
-
-def _learn(
-    model: Diabolo, settings: Settings, dtype: DTypeLike, state: State, batch: Batch, key: Array
-) -> tuple[Vectors, Forward]:
-    """The gradients on a batch, or on one part of it."""
-    packing = Packing.of(model)
-
-    def objective(parameters: Vectors) -> tuple[Scalar, Forward]:
-        network = with_weights(model, packing.unpack(state.average | parameters))
-        if settings.train.remat:
-            switch_on_remat(network)
-        outputs = network(batch.images, dtype, train=True, frozen=settings.train.freeze, key=key)
-        anchors = network.anchors(batch.images)
-        losses = batch_losses(network, outputs, anchors, batch.labels, settings, key)
-        statistics = packing.pack(weights_of(network, nnx.BatchStat))
-        loss = sum(losses.values(), jnp.zeros(()))
-        return loss, Forward(loss, losses, statistics)
-
-    with matmul_precision(dtype):
-        return jax.grad(objective, has_aux=True)(state.parameters)
-
-
-def _update(state: State, gradients: Vectors, statistics: Vectors, settings: Settings) -> State:
-    updates, moments = optimiser(settings.train).update(
-        gradients, state.optimiser, state.parameters
-    )
-    parameters = optax.apply_updates(state.parameters, updates)
-    # The average spans about the last tenth of the run so far, so it never lags far behind.
-    # Statistics share it, and so always belong to the same steps as the weights.
-    rate = jnp.maximum(1 - AVERAGE_DECAY, 9 / (state.step + 9))
-    latest = state.average | parameters | statistics
-    average = jax.tree.map(lambda old, new: old + rate * (new - old), state.average, latest)
-    return state._replace(parameters=parameters, optimiser=moments, average=average)
+    return State(state.step + 1, parameters, moments, ema, state.frozen, skipped), metrics

@@ -5,18 +5,19 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from diabolo_jax.models.depthwise import depthwise
 
 from benchmarks.counting import work
-from diabolo_jax.models.depthwise import depthwise
 
 CARELESS = """
 import jax, jax.numpy as jnp
 from flax import nnx
 jax.config.update("jax_num_cpu_devices", 4)
 from benchmarks.counting import exchanges, partitioned, strays
-from diabolo_jax.devices import by_image, data_mesh
+from diabolo_jax.devices import batch_sharding
+from diabolo_jax.devices import data_mesh
 
-maps = jax.ShapeDtypeStruct((4, 5, 5, 7), "float32", sharding=by_image(data_mesh()))
+maps = jax.ShapeDtypeStruct((4, 5, 5, 7), "float32", sharding=batch_sharding(data_mesh()))
 model = nnx.Dict(bias=nnx.Param(jnp.zeros(7)))
 
 def centre_thrice(maps):

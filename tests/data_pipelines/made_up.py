@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image
 
 from data_pipelines import datasets
+from data_pipelines.datasets.source import Source, Split
 from data_pipelines.errors import MissingDataError
 from data_pipelines.scene import Scene
 from data_pipelines.settings import DataSettings
-from data_pipelines.source import Source, Split
 from data_pipelines.taxonomy import Category, Taxonomy, Verb
 
 PERSON, BALL, KNIFE = range(3)

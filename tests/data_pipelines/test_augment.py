@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from data_pipelines import photos
 from data_pipelines.augment import augment
 from data_pipelines.batch import MEAN_COLOUR
 from data_pipelines.examples import to_labels
+from data_pipelines.media import photos
 from data_pipelines.scene import NONE
 from data_pipelines.settings import DataSettings
 from tests.data_pipelines.made_up import BALL, HOLD, PERSON, TAXONOMY, encode, make_scene

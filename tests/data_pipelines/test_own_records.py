@@ -7,11 +7,12 @@ import pillow_heif
 import pytest
 from PIL import ExifTags, Image
 
-from data_pipelines import builder, photos, pipeline, records
+from data_pipelines import builder, pipeline, records
+from data_pipelines.datasets.taxonomies import VCOCO
 from data_pipelines.errors import UserError
 from data_pipelines.examples import PlainLabeller
-from data_pipelines.readers.draft import UNREADABLE_PHOTOS
-from data_pipelines.readers.taxonomies import VCOCO
+from data_pipelines.formats.draft import UNREADABLE_PHOTOS
+from data_pipelines.media import photos
 from data_pipelines.translation import in_terms_of
 from tests.data_pipelines.own_labels import CAST, in_words, line, read, write, write_photo
 

@@ -12,10 +12,10 @@ from PIL import Image
 
 from data_pipelines import builder, pipeline, records
 from data_pipelines.batch import MEAN_COLOUR
+from data_pipelines.datasets.source import Split
 from data_pipelines.errors import UserError
 from data_pipelines.scene import NONE
 from data_pipelines.settings import DataSettings
-from data_pipelines.source import Split
 from data_pipelines.taxonomy import Taxonomy
 from tests.data_pipelines import made_up
 from tests.data_pipelines.made_up import HOLD, KNIFE, SIT, TAXONOMY, encode, make_scene, noise

@@ -13,10 +13,10 @@ import pytest
 from PIL import Image
 
 from data_pipelines import builder, datasets, pipeline, records
+from data_pipelines.datasets.source import Split
 from data_pipelines.errors import UserError
 from data_pipelines.scene import NONE
 from data_pipelines.settings import DataSettings
-from data_pipelines.source import Split
 from data_pipelines.tf_setup import tfds
 from tests.data_pipelines import made_up
 from tests.data_pipelines.made_up import HOLD, SIT, TAXONOMY, encode, make_scene, noise

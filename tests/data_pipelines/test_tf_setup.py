@@ -12,7 +12,8 @@ ROOT = Path(__file__).parents[2]
 TRAIN_AND_LEAVE = """
 import sys
 sys.modules.update(jax=None, diabolo_jax=None)
-from data_pipelines import drawn, records
+from data_pipelines.datasets import drawn
+from data_pipelines import records
 from data_pipelines.settings import DataSettings
 drawn.SEEDS["interactions"] = range(5)
 settings = DataSettings("drawn", records=sys.argv[1], image_size=32, batch_coco=0)

@@ -9,12 +9,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from diabolo_jax.checkpoints.metadata import read_metadata
+from diabolo_jax.checkpoints.reading import Checkpoint
 from diabolo_jax.export.card import model_card, recorded_scores
-from diabolo_jax.saved.description import read_description
-from diabolo_jax.saved.stored import Stored
-from tests.saved.kept import EXPORT
+from tests.checkpoints.kept import EXPORT
 
-DESCRIPTION = read_description(EXPORT)
+DESCRIPTION = read_metadata(EXPORT)
 MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
 EVALUATION = {
     "photos": 200,
@@ -58,7 +58,7 @@ def test_names_stay_text(name):
 @pytest.mark.parametrize("change", [{}, {"step": 1000}, {"boxes": "true"}, {"init": "other"}])
 def test_scores_are_given_only_if_they_belong_to_the_weights(tmp_path, change):
     (tmp_path / "evaluation.json").write_text(json.dumps(EVALUATION | change))
-    scores = recorded_scores(Stored(tmp_path, DESCRIPTION, {}, 1500))
+    scores = recorded_scores(Checkpoint(tmp_path, DESCRIPTION, {}, 1500))
     card = model_card(DESCRIPTION, scores, stablehlo=False)
     assert ("| Agent AP | 81.3 |\n| Role AP, scenario 1 | 62.0 |\n\n" in card) == (not change)
     assert ("None were on record" in card) == bool(change)

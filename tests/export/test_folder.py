@@ -9,17 +9,17 @@ import pytest
 from safetensors.numpy import load_file
 
 from data_pipelines.errors import UserError
-from diabolo_jax.commands import export as command
+from diabolo_jax.checkpoints.initial import initialise
+from diabolo_jax.checkpoints.metadata import read_metadata
+from diabolo_jax.checkpoints.model import load_model
+from diabolo_jax.checkpoints.privacy import for_publishing
+from diabolo_jax.cli import export as command
+from diabolo_jax.cli.flags import build_parser
 from diabolo_jax.export.folder import write_folder
-from diabolo_jax.flags import build_parser
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.models.weights import weights_of
-from diabolo_jax.saved.description import read_description
-from diabolo_jax.saved.initial import initialise
-from diabolo_jax.saved.model import load_model
-from diabolo_jax.saved.privacy import for_publishing
+from tests.checkpoints.kept import WORKDIR, edited
 from tests.disks import room_for
-from tests.saved.kept import WORKDIR, edited
 
 FILES = {"README.md", "model.json", "model.safetensors"}
 
@@ -40,14 +40,14 @@ def test_an_export_is_its_checkpoint(tmp_path):
     np.testing.assert_equal(load_file(folder / "model.safetensors"), weights_of(trained.model))
     np.testing.assert_equal(weights_of(exported.model), weights_of(trained.model))
     assert exported.step == trained.step
-    assert exported.description == replace(trained.description, fingerprints={}, exported_step=1500)
+    assert exported.metadata == replace(trained.metadata, fingerprints={}, exported_step=1500)
     assert contents(export(folder, tmp_path / "again")) == contents(folder)
 
 
 def test_no_path_is_published(tmp_path):
     earlier = edited(WORKDIR, tmp_path / "secret, run", {"origin": "effdet weights: secret.pth"})
     saved = load_model(WORKDIR)
-    fresh = Diabolo(saved.description.settings.model, saved.description.taxonomy)
+    fresh = Diabolo(saved.metadata.settings.model, saved.metadata.taxonomy)
     keys = ("root", "records", "labels", "photos", "taxonomy")
     changes = {f"settings.data.{key}": f"/home/secret/{key}" for key in keys}
     changes |= {"settings.init": str(earlier), "origin": initialise(fresh, str(earlier)).origin}
@@ -68,7 +68,7 @@ def test_no_path_is_published(tmp_path):
     ],
 )
 def test_a_public_origin_is_kept(origin):
-    assert for_publishing(replace(read_description(WORKDIR), origin=origin), 1).origin == origin
+    assert for_publishing(replace(read_metadata(WORKDIR), origin=origin), 1).origin == origin
 
 
 def test_only_a_new_or_empty_folder_is_written(tmp_path, monkeypatch):

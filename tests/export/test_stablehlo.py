@@ -13,16 +13,16 @@ import pytest
 from PIL import Image
 
 import diabolo_jax
+from diabolo_jax.checkpoints.model import load_model
+from diabolo_jax.checkpoints.reading import read_checkpoint
 from diabolo_jax.export.folder import export_files, write_folder
-from diabolo_jax.saved.model import load_model
-from diabolo_jax.saved.stored import read_stored
-from tests.saved.kept import EXPORT, SCENE, assert_as_expected, expected, scene_batch
+from tests.checkpoints.kept import EXPORT, SCENE, assert_as_expected, expected, scene_batch
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stablehlo")
-    write_folder(folder, export_files(read_stored(EXPORT), stablehlo=True))
+    write_folder(folder, export_files(read_checkpoint(EXPORT), stablehlo=True))
     return folder
 
 
@@ -45,7 +45,7 @@ print(json.dumps({name: values.tolist() for name, values in found.items()}))
     command = [sys.executable, "-c", script, folder / "example.py", "a.png"]
     *lines, found = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
     assert_as_expected(json.loads(found))
-    threshold = read_stored(folder).description.thresholds.triplets
+    threshold = read_checkpoint(folder).metadata.thresholds.triplets
     assert len(lines) == (expected()["triplet_scores"] > threshold).sum()
     assert "0.83\tperson [81, 3, 116, 54]\tbeat (instr)\tsticks [55, 3, 76, 24]" in lines
 

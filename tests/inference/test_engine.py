@@ -1,4 +1,4 @@
-"""The engine's quick second start. `tests/saved/test_formats.py` checks what it finds."""
+"""The engine's quick second start. `tests/checkpoints/test_formats.py` checks what it finds."""
 
 import subprocess
 import sys
@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from diabolo_jax.inference.engine import Engine
-from tests.saved.kept import EXPORT, WORKDIR, edited, expected, scene_batch
+from tests.checkpoints.kept import EXPORT, WORKDIR, edited, expected, scene_batch
 
 
 class TracedError(Exception):
@@ -33,7 +33,7 @@ def test_a_second_process_neither_traces_nor_imports_what_is_slow(warm, model, u
     script = f"""
 import logging, sys
 from diabolo_jax.inference.engine import Engine
-from tests.saved.kept import scene_batch
+from tests.checkpoints.kept import scene_batch
 
 print(Engine.load(sys.argv[1])(*scene_batch()).instances.scores[0, 0])
 assert not sys.modules.keys() & {unneeded | {"diabolo_jax.inference.predictor"}}
@@ -46,7 +46,7 @@ assert not logging.root.handlers
 def test_other_weights_share_the_program_and_not_the_results(warm, tmp_path):
     path = edited(EXPORT, tmp_path / "export", {}) / "model.safetensors"
     tensors = load_file(path)
-    tensors["class_head/output/bias"] = tensors["class_head/output/bias"] - 3
+    tensors["detector/class_head/output/bias"] = tensors["detector/class_head/output/bias"] - 3
     save_file(tensors, path)
     scores = expected()["scores"]
     lowered = 1 / (1 + (1 / scores - 1) * np.exp(3))

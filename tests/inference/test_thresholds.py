@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from diabolo_jax.inference.thresholds import FEWEST_PHOTOS, Thresholds, choose_thresholds
+from diabolo_jax.inference.thresholds import FEWEST_PHOTOS, choose_thresholds
+from diabolo_jax.settings import Thresholds
 from tests.evaluation import cases
 from tests.evaluation.cases import CUP, HOLD, HOLD_OBJ, PERSON, PLAIN, SMILE, square
 

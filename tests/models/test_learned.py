@@ -1,4 +1,4 @@
-"""The learned pairing, with random weights, on random boxes and features."""
+"""The learned head, with random weights, on random boxes and features."""
 
 import dataclasses
 from functools import cache
@@ -9,21 +9,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_pipelines.drawn import TAXONOMY, draw_scene
-from data_pipelines.photos import decode
+from data_pipelines.datasets.drawn import TAXONOMY, draw_scene
+from data_pipelines.media.photos import decode
 from data_pipelines.scene import NONE
 from data_pipelines.taxonomy import Protocol
-from diabolo_jax.detection.anchors import Anchors
-from diabolo_jax.detection.nms import Instances
+from diabolo_jax.checkpoints.model import load_model
 from diabolo_jax.devices import data_mesh
 from diabolo_jax.inference.predictor import Predictor
-from diabolo_jax.inference.triplets import read_triplets
 from diabolo_jax.models.diabolo import Diabolo
-from diabolo_jax.models.pairing.networks import pool
+from diabolo_jax.models.heads import learned
+from diabolo_jax.models.heads.triplets import top_triplets
+from diabolo_jax.models.interfaces import Features
+from diabolo_jax.models.pooling import box_means
 from diabolo_jax.models.weights import weights_of, with_weights
-from diabolo_jax.saved.model import load_model
 from diabolo_jax.settings import ModelSettings, PredictSettings
-from tests.saved.kept import FORMATS
+from diabolo_jax.structures import Detections
+from tests.checkpoints.kept import FORMATS
 
 SIDE, SLOTS = 128, 8
 ONE_TARGET = dataclasses.replace(TAXONOMY, protocol=Protocol())
@@ -33,20 +34,19 @@ seeds = st.integers(0, 10_000)
 @cache
 def compiled(taxonomy, appearance):
     rng = np.random.default_rng(0)
-    pairing = Diabolo(ModelSettings("tiny", "learned"), taxonomy).interaction
+    model = Diabolo(ModelSettings("tiny", "learned"), taxonomy)
     stirred = {
         name: value + 0.05 * rng.standard_normal(value.shape, np.float32)
-        for name, value in weights_of(pairing).items()
+        for name, value in weights_of(model.head).items()
     }
 
     @jax.jit
-    def judge(weights, features, instances):
-        settings = PredictSettings(appearance=appearance)
-        anchors = Anchors(SIDE, SIDE, 3.0)
-        judged = with_weights(pairing, weights).judge(features, instances, anchors, settings)
-        return read_triplets(instances, judged, taxonomy, SLOTS + 1)
+    def score(weights, encoded, instances):
+        features, head = Features(model.features, encoded, SIDE), with_weights(model.head, weights)
+        scores = head(instances, features, PredictSettings(appearance=appearance))
+        return top_triplets(instances, scores, taxonomy, SLOTS + 1)
 
-    return lambda *arguments: jax.device_get(judge(stirred, *arguments))
+    return lambda *arguments: jax.device_get(score(stirred, *arguments))
 
 
 def triplets(features, instances, taxonomy=TAXONOMY, appearance=0.75):
@@ -65,7 +65,7 @@ def example(seed, real=5):
     boxes = np.concatenate([corners, corners + rng.uniform(4, 48, (SLOTS, 2))], 1)
     classes = np.array([0, 0, *rng.integers(0, 5, SLOTS - 2)])
     scores = rng.uniform(0.2, 1, SLOTS) * (np.arange(SLOTS) < real)
-    return features, Instances(boxes, classes, scores)
+    return features, Detections(boxes, classes, scores)
 
 
 def assert_alike(ours, theirs):
@@ -80,7 +80,7 @@ def test_the_order_of_the_instances_changes_nothing(seed):
     order = np.random.default_rng(seed).permutation(SLOTS)
     agent, scores = triplets(features, instances)
     assert_alike(
-        triplets(features, Instances(*(each[order] for each in instances))),
+        triplets(features, Detections(*(each[order] for each in instances))),
         (agent[order], scores[order][..., [*order, NONE]]),
     )
 
@@ -88,7 +88,7 @@ def test_the_order_of_the_instances_changes_nothing(seed):
 @given(seeds)
 def test_what_the_padding_holds_changes_nothing_and_is_never_a_target(seed):
     features, instances = example(seed)
-    blank = Instances(*((each.T * (instances.scores > 0)).T for each in instances))
+    blank = Detections(*((each.T * (instances.scores > 0)).T for each in instances))
     agent, scores = triplets(features, instances)
     assert_alike((agent, scores), triplets(features, blank))
     assert not (agent[5:].any() or scores[5:].any() or scores[..., 5:NONE].any())
@@ -127,17 +127,23 @@ def test_an_empty_photo_gives_nothing_and_a_lone_person_no_target(real):
 
 def test_a_crowd_hides_no_target():
     saved, scene = load_model(FORMATS / "1-learned/export"), draw_scene(4003)
-    predictor = Predictor(saved.model, saved.description.settings, data_mesh())
+    predictor = Predictor(saved.model, saved.metadata.settings, data_mesh())
     subject, verb, target, _ = next(row for row in scene.interactions if row[2] != NONE)
     role = list(TAXONOMY.role_verbs).index(verb)
     corners = scene.boxes[subject, :2] + np.random.default_rng(0).uniform(0, 20, (60, 2))
     boxes = np.concatenate([scene.boxes, np.c_[corners, corners + np.array([8, 16])]])
     for bystander in set(range(len(TAXONOMY.classes))) - {scene.classes[target]}:
         classes = np.r_[scene.classes, [bystander] * 60]
-        given = Instances(boxes[None], classes[None], np.ones((1, len(boxes))))
+        given = Detections(boxes[None], classes[None], np.ones((1, len(boxes))))
         pixels = np.asarray(decode(scene.image))[None]
         found = predictor(pixels, np.float32([[SIDE, SIDE]]), given).triplets
         assert target in found.targets[0, subject, role][found.scores[0, subject, role] > 0.5]
+
+
+def test_subjects_taken_a_few_at_a_time_score_as_when_taken_at_once(monkeypatch):
+    at_once = compiled(TAXONOMY, 0.75)(*example(0))
+    monkeypatch.setattr(learned, "SUBJECTS_AT_ONCE", 3)
+    assert_alike(compiled.__wrapped__(TAXONOMY, 0.75)(*example(0))[::2], at_once[::2])
 
 
 def test_pooling_is_the_mean_over_the_pixels_of_the_box():
@@ -145,13 +151,13 @@ def test_pooling_is_the_mean_over_the_pixels_of_the_box():
     pixels = maps.repeat(16, 0).repeat(8, 1)
     boxes = np.array([[0, 0, 64, 64], [3, 9, 41, 30], [17, 18, 19, 21], [50, 40, 90, 70]])
     expected = [pixels[top:bottom, left:right].mean((0, 1)) for left, top, right, bottom in boxes]
-    np.testing.assert_allclose(jax.jit(pool)(maps, boxes / 64), expected, atol=1e-5)
+    np.testing.assert_allclose(jax.jit(box_means)(maps, boxes / 64), expected, atol=1e-5)
 
 
 def test_classes_of_one_coco_supercategory_share_a_vector_and_unknown_ones_have_none():
     names = ("person", "Pizza", "cake", "knife", "widget")
     taxonomy = dataclasses.replace(TAXONOMY, classes=names, class_ids=names)
-    layout = Diabolo(ModelSettings("tiny", "learned"), taxonomy).interaction.layout
-    _, pizza, cake, knife, widget = layout.class_vectors() - layout.classes()
+    spatial = Diabolo(ModelSettings("tiny", "learned"), taxonomy).head.spatial
+    _, pizza, cake, knife, widget = spatial.class_vectors() - spatial.classes()
     np.testing.assert_allclose(pizza, cake, atol=1e-6)
     assert abs(pizza - knife).max() > 0.1 and not widget.any()

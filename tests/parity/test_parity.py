@@ -11,16 +11,14 @@ import pytest
 
 from data_pipelines.batch import Labels
 from data_pipelines.taxonomy import Taxonomy
-from diabolo_jax.inference.predict import predict
-from diabolo_jax.models.diabolo import Diabolo, standardise
-from diabolo_jax.models.family import FAMILY
+from diabolo_jax.checkpoints import published
+from diabolo_jax.checkpoints.effdet import from_effdet
+from diabolo_jax.checkpoints.initial import initialise
+from diabolo_jax.checkpoints.torch_file import read_torch_file
+from diabolo_jax.models.diabolo import Diabolo
+from diabolo_jax.models.efficientdet.family import FAMILY
 from diabolo_jax.models.weights import weights_of, with_weights
-from diabolo_jax.saved import published
-from diabolo_jax.saved.effdet import from_effdet
-from diabolo_jax.saved.initial import initialise
-from diabolo_jax.saved.torch_file import read_torch_file
-from diabolo_jax.settings import ModelSettings, PredictSettings, Settings
-from diabolo_jax.training.losses import batch_losses
+from diabolo_jax.settings import ModelSettings
 from tests.parity import inputs
 
 SLOTS = tuple(range(inputs.CLASS_SLOTS))
@@ -49,12 +47,11 @@ def our_results(detector, tensors, size):
 
     @jax.jit
     def run(weights, images, labels):
-        outputs = with_weights(model, weights)(images)
-        losses = batch_losses(
-            model, outputs, model.anchors(images), labels, Settings(), jax.random.key(0)
-        )
-        found = predict(model, PredictSettings(), np.float32, weights, images, inputs.extents(size))
-        return outputs, losses, found.instances
+        network = with_weights(model, weights)
+        outputs, _ = network.encode(images)
+        terms = jax.vmap(network.detector.losses)(outputs, labels)
+        losses = {name: term.batch_mean() for name, term in terms.items()}
+        return outputs.raw, losses, network(images, inputs.extents(size)).detections
 
     return jax.device_get(run(from_effdet(tensors, model, "the peer"), inputs.images(size), labels))
 
@@ -116,9 +113,9 @@ def test_every_size_takes_all_of_effdets_tensors(ask_peer):
 @pytest.mark.parametrize("detector", ["d0", "d3"])
 def test_the_imagenet_backbone_gives_timms_features(ask_peer, detector):
     theirs = ask_peer("backbone", published.imagenet_repository(detector))
-    backbone = initialise(Diabolo(ModelSettings(detector), TAXONOMY), "imagenet").model.backbone
-    run = jax.jit(lambda w, x: with_weights(backbone, w)(standardise(x, np.float32), False))
+    model = initialise(Diabolo(ModelSettings(detector), TAXONOMY), "imagenet").model
+    run = jax.jit(lambda weights, images: with_weights(model, weights).encode(images)[0].backbone)
     for ours, level in zip(
-        run(weights_of(backbone), inputs.images(256)), theirs.values(), strict=True
+        run(weights_of(model), inputs.images(256)), theirs.values(), strict=True
     ):
         assert_close(np.asarray(ours), level)

@@ -12,13 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from data_pipelines.errors import UserError
-from diabolo_jax.cluster.hosts import Hosts
+from diabolo_jax.checkpoints.history import read_history
+from diabolo_jax.checkpoints.manager import Checkpoints
 from diabolo_jax.devices import data_mesh, replicate
-from diabolo_jax.saved.checkpoints import Checkpoints
 from diabolo_jax.settings import TrainSettings
-from diabolo_jax.training import feed
+from diabolo_jax.training import prefetch as feed
+from diabolo_jax.training.cluster.hosts import Hosts
 from diabolo_jax.training.folder import WorkFolder
-from diabolo_jax.training.history import read_history
 from diabolo_jax.training.loop import Loop
 from diabolo_jax.training.run import evaluated_steps
 from tests.training.toy import state_at
@@ -39,8 +39,10 @@ def ahead(request, monkeypatch):
 
 def run(workdir, losses, hosts=None):
     mesh, hosts = data_mesh(), hosts or Hosts()
-    batches = feed.Feed((np.full(mesh.size, loss, np.float32) for loss in losses), mesh.size, mesh)
-    with hosts.joined(), closing(WorkFolder(workdir, 0)) as folder:
+    batches = feed.Prefetcher(
+        (np.full(mesh.size, loss, np.float32) for loss in losses), mesh.size, mesh
+    )
+    with hosts.joined(), closing(WorkFolder(workdir, state_at(0))) as folder:
         loop = Loop(SETTINGS, mesh, jax.jit(count, donate_argnums=0), batches, hosts, folder, 0)
         loop.run(replicate(state_at(0), mesh), until=SETTINGS.steps)
 

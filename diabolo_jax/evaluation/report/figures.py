@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from data_pipelines.photos import decode
+from data_pipelines.media.photos import decode
 from data_pipelines.scene import NONE
 from data_pipelines.taxonomy import Id, Taxonomy
 from diabolo_jax.evaluation.causes import Cause, Diagnosis

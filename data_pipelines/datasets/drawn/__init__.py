@@ -1,0 +1,29 @@
+"""Seeded drawings of figures and toys: a dataset that needs no download."""
+
+from pathlib import Path
+
+from data_pipelines.datasets.drawn.scenes import TAXONOMY, draw_scene
+from data_pipelines.datasets.source import Source, Split
+from data_pipelines.settings import Stream
+
+__all__ = ["SEEDS", "TAXONOMY", "draw_scene", "source"]
+
+SEEDS: dict[Stream, range] = {
+    "interactions": range(3000),
+    "plain": range(3000, 3500),
+    "evaluation": range(4000, 4200),
+}
+"""Each stream has a scene for each of its seeds."""
+VAL_OFFSET = 1000
+"""From the seeds of the test scenes to those of `val`."""
+
+
+def source(stream: Stream, eval_split: str = "test") -> Source:
+    """The stream's scenes. Their records go stale when the code that draws them changes."""
+    offset = VAL_OFFSET if (stream, eval_split) == ("evaluation", "val") else 0
+    seeds = range(SEEDS[stream].start + offset, SEEDS[stream].stop + offset)
+    return Source(
+        name=f"drawn-{seeds.start}-{seeds.stop}",
+        inputs=tuple(sorted(Path(__file__).parent.glob("*.py"))),
+        read=lambda: Split(TAXONOMY, [draw_scene(seed) for seed in seeds]),
+    )

@@ -1,0 +1,170 @@
+"""The taxonomy of a user's labels: gathered from them, as far as `data.taxonomy` gives none."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Literal
+
+from data_pipelines.errors import UserError
+from data_pipelines.formats.files import read_bytes, read_json, refuse_repeated_keys
+from data_pipelines.formats.own.entries import Entry, Interaction, Strict, tidy_name
+from data_pipelines.taxonomy import Category, Protocol, Targets, Taxonomy, Verb
+
+NAME = "own"
+ROLES = ("obj", "instr")
+"""As the benchmarks call them, so that a verb which they share keeps its weights."""
+
+
+class Given(Strict):
+    """The file that `data.taxonomy` names. What it leaves out is gathered."""
+
+    classes: list[str] | None = None
+    subjects: list[str] | None = None
+    verbs: dict[str, list[Literal["target", "instrument"]]] | None = None
+    exclusive: dict[str, list[str]] = {}  # noqa: RUF012 (msgspec copies it)
+
+
+def gather(entries: Sequence[Entry], file: Path | None) -> Taxonomy:
+    """Names are sorted, so that the order of the lines changes nothing."""
+    given = _read_given(file) if file else Given()
+    classes = _names("class", given.classes, _classes(entries), file)
+    verbs = _names("verb", given.verbs, ((entry, row.verb) for entry, row in _rows(entries)), file)
+    doers = ((entry, entry.line.instances[row.subject].label) for entry, row in _rows(entries))
+    subjects = _names("subject", given.subjects, doers, file)
+    members = [verb for names in given.exclusive.values() for verb in names]
+    if unknown := [*({*subjects} - {*classes}), *({*members} - {*verbs})]:
+        raise UserError(f"{file}: {min(unknown)!r} is no class or verb. Correct it, or add it.")
+    if len({*members}) < len(members):
+        raise UserError(f'{file}: "exclusive" names a verb twice. Put it in one category.')
+    roles, categories = _role_counts(entries, given, file), _categories(entries, subjects, given)
+    taxonomy = Taxonomy(
+        name=NAME,
+        classes=classes,
+        class_ids=classes,
+        verbs=tuple(Verb(name, categories[name], ROLES[: roles[name]]) for name in verbs),
+        subjects=subjects,
+        protocol=Protocol(several_targets=any(map(_has_several_targets, entries))),
+    )
+    _check_expressible(entries, taxonomy)
+    return taxonomy
+
+
+def lookalikes(taxonomy: Taxonomy) -> Iterator[str]:
+    """Names that differ only in accents, spaces or punctuation, which may or may not be meant."""
+    for names in (taxonomy.classes, [verb.name for verb in taxonomy.verbs]):
+        first: dict[str, str] = {}
+        for name in names:
+            letters = re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", name)).casefold()
+            if (other := first.setdefault(letters or name, name)) != name:
+                yield f"{other!r} and {name!r}"
+
+
+def _read_given(file: Path) -> Given:
+    given = read_json(file, Given, "a taxonomy (docs/labels.md)")
+    try:
+        refuse_repeated_keys(read_bytes(file))
+        return Given(
+            given.classes and [tidy_name(name) for name in given.classes],
+            given.subjects and [tidy_name(name) for name in given.subjects],
+            given.verbs and {tidy_name(verb): roles for verb, roles in given.verbs.items()},
+            {name: [tidy_name(verb) for verb in verbs] for name, verbs in given.exclusive.items()},
+        )
+    except UserError as error:
+        raise UserError(f"{file}: {error}") from None
+
+
+def _classes(entries: Iterable[Entry]) -> Iterator[tuple[Entry, str]]:
+    return ((entry, instance.label) for entry in entries for instance in entry.line.instances)
+
+
+def _rows(entries: Iterable[Entry]) -> Iterator[tuple[Entry, Interaction]]:
+    return ((entry, row) for entry in entries for row in entry.line.interactions or ())
+
+
+def _names(
+    kind: str, given: Iterable[str] | None, uses: Iterable[tuple[Entry, str]], file: Path | None
+) -> tuple[str, ...]:
+    """The given names, which must cover those in use; or else those in use."""
+    first_use: dict[str, Entry] = {}
+    for entry, name in uses:
+        first_use.setdefault(name, entry)
+    names = tuple(sorted(first_use) if given is None else dict.fromkeys(given))
+    known, spellings = set(names), dict[str, str]()
+    for name, entry in first_use.items():
+        if name not in known:
+            raise entry.fault(f"unknown {kind} {name!r}. Spell it as {file} does, or add it there.")
+        if (other := spellings.setdefault(name.casefold(), name)) != name:
+            raise entry.fault(
+                f"the {kind} {name!r} differs only in case from {other!r} "
+                f"({first_use[other].place}). They are probably the same: spell them alike."
+            )
+    return names
+
+
+def _role_counts(entries: Sequence[Entry], given: Given, file: Path | None) -> dict[str, int]:
+    """0 for a verb that never has a target, 2 for one that ever has an instrument, or else 1."""
+    counts: dict[str, int] = defaultdict(int)
+    for verb, roles in (given.verbs or {}).items():
+        counts[verb] = 2 if "instrument" in roles else int("target" in roles)
+    for entry, row in _rows(entries):
+        count = 2 if row.instrument is not None else int(row.target is not None)
+        if count > counts[row.verb] and given.verbs is not None:
+            role = "an instrument" if count == 2 else "a target"
+            raise entry.fault(f"{row.verb!r} has {role}, but not in {file}. Add that role there.")
+        counts[row.verb] = max(count, counts[row.verb])
+    return counts
+
+
+def _categories(
+    entries: Sequence[Entry], subjects: Sequence[str], given: Given
+) -> dict[str, Category]:
+    """A verb may take the kinds of target that it has in the labels: subjects, objects or both."""
+    aims: dict[str, set[bool]] = defaultdict(set)
+    for entry, row in _rows(entry for entry in entries if entry.line.split != "test"):
+        if row.target is not None:
+            aims[row.verb].add(entry.line.instances[row.target].label in subjects)
+
+    def kind(verbs: Iterable[str]) -> Targets:
+        seen = {is_subject for verb in verbs for is_subject in aims[verb]}
+        return "person" if seen == {True} else "object" if seen == {False} else "either"
+
+    categories: dict[str, Category] = defaultdict(lambda: Category("action"))
+    categories.update({verb: Category("action", kind([verb])) for verb in list(aims)})
+    for name, verbs in given.exclusive.items():
+        categories.update(dict.fromkeys(verbs, Category(name, kind(verbs), exclusive=True)))
+    return categories
+
+
+def _has_several_targets(entry: Entry) -> bool:
+    filled = {
+        (row.subject, row.verb, slot, other)
+        for row in entry.line.interactions or ()
+        for slot, other in enumerate((row.target, row.instrument))
+        if other is not None
+    }
+    return len({role[:3] for role in filled}) < len(filled)
+
+
+def _check_expressible(entries: Sequence[Entry], taxonomy: Taxonomy) -> None:
+    """Refuses labels that a model of this taxonomy could never predict."""
+    exclusive = {
+        verb.name: verb.category.name for verb in taxonomy.verbs if verb.category.exclusive
+    }
+    for entry in entries:
+        chosen: dict[tuple[int, str], str] = {}
+        for row in entry.line.interactions or ():
+            if row.verb in exclusive:
+                other = chosen.setdefault((row.subject, exclusive[row.verb]), row.verb)
+                if other != row.verb:
+                    raise entry.fault(
+                        f"instance {row.subject} does both {other!r} and {row.verb!r}, which "
+                        "data.taxonomy makes exclusive. Keep one."
+                    )
+            if row.instrument is not None and taxonomy.instruments == "object":
+                label = entry.line.instances[row.instrument].label
+                if label in taxonomy.subjects:
+                    raise entry.fault(
+                        f"the instrument of {row.verb!r} is a {label}. Make them its target."
+                    )

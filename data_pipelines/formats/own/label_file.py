@@ -1,0 +1,198 @@
+"""A user's label file in any format, and the scenes of each side of it."""
+
+import copy
+import hashlib
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from data_pipelines.datasets.source import Split
+from data_pipelines.errors import MissingDataError, UserError
+from data_pipelines.formats.draft import MISSING_PHOTOS, UNREADABLE_PHOTOS, Dropped
+from data_pipelines.formats.own import splits
+from data_pipelines.formats.own.entries import Entry
+from data_pipelines.formats.own.formats import FORMATS, read_entries
+from data_pipelines.formats.own.gathering import gather, lookalikes
+from data_pipelines.media import photos
+from data_pipelines.scene import NONE, Scene, Upright, without_redundant
+from data_pipelines.settings import DataSettings
+from data_pipelines.taxonomy import Taxonomy
+
+BOXES_ONLY = 'photos without "interactions" (kept, for their boxes alone)'
+FAR_OUTSIDE = "photos with a box far outside them (kept; was it drawn at another size, or turned?)"
+LOOKALIKES = "names that look alike (kept apart; is one misspelt?)"
+MARGIN = 0.1
+"""Of the photo's side: a box that leaves the photo by more is reported."""
+
+
+class _Content(NamedTuple):
+    entries: list[Entry]
+    taxonomy: Taxonomy
+    dropped: dict[str, list[str]]
+
+
+class LabelFile:
+    """It is read when first needed, and only once."""
+
+    def __init__(self, settings: DataSettings) -> None:
+        if not settings.labels:
+            raise MissingDataError("Name your label file with --config.data.labels=FILE.")
+        self.path = absolute(settings.labels)
+        self.folder = absolute(settings.photos) if settings.photos else self.path.parent
+        self.taxonomy_file = absolute(settings.taxonomy) if settings.taxonomy else None
+        if not self.path.is_file():
+            raise UserError(
+                f"There is no file {self.path}. Set --config.data.labels to one file. {FORMATS}"
+            )
+
+    @property
+    def entries(self) -> list[Entry]:
+        return self._content.entries
+
+    def state(self) -> str:
+        """A digest of where the photos are, and of their sizes and dates."""
+        digest = hashlib.sha256(bytes(self.folder))
+        for entry in self.entries:
+            if found := _stat(entry.photo):
+                digest.update(
+                    b"%s %d %d\n" % (bytes(entry.photo), found.st_size, found.st_mtime_ns)
+                )
+        return digest.hexdigest()
+
+    def read(self, eval_split: str, side: str) -> Split:
+        """`side` is `train`, or `eval_split` for the photos to score."""
+        entries, taxonomy, noted = self._content
+        dropped: Dropped = defaultdict(list, {why: list(names) for why, names in noted.items()})
+        present = []
+        for entry in entries:
+            if _stat(entry.photo):
+                present.append(entry)
+            else:
+                dropped[MISSING_PHOTOS].append(f"{entry.photo} ({entry.place})")
+        if not present:
+            raise entries[0].fault(
+                f"there is no photo {entries[0].photo}, nor any other that the file names. Paths "
+                f"start at {self.folder}; --config.data.photos=DIR starts them elsewhere."
+            )
+        chosen = splits.choose(present, eval_split, side, dropped)
+        return Split(taxonomy, list(self._scenes(chosen, taxonomy, dropped)), dict(dropped))
+
+    @cached_property
+    def _content(self) -> _Content:
+        files = filter(None, (self.path, self.taxonomy_file))
+        content = _parse(self.path, self.folder, self.taxonomy_file, tuple(map(_digest, files)))
+        if not all(_stat(entry.photo) for entry in content.entries):
+            _parse.cache_clear()  # The photos are looked for again the next time.
+        # A caller may give the lines a split, which no other caller should see.
+        entries = [each._replace(line=copy.copy(each.line)) for each in content.entries]
+        return content._replace(entries=entries)
+
+    def _scenes(
+        self, entries: list[Entry], taxonomy: Taxonomy, dropped: Dropped
+    ) -> Iterator[Scene]:
+        classes = {name: index for index, name in enumerate(taxonomy.classes)}
+        verbs = {verb.name: index for index, verb in enumerate(taxonomy.verbs)}
+        for entry in entries:
+            name = f"{entry.photo} ({entry.place})"
+            try:
+                size = _size(entry)
+            except UserError as error:
+                dropped[UNREADABLE_PHOTOS].append(str(error))
+                continue
+            id = unicodedata.normalize("NFC", os.path.relpath(entry.photo, self.folder))
+            scene = _scene(id, entry, size, classes, verbs, taxonomy.subjects)
+            if verbs and entry.line.interactions is None:
+                dropped[BOXES_ONLY].append(name)
+            if (abs(scene.boxes / (size * 2) - 0.5) > 0.5 + MARGIN).any():
+                dropped[FAR_OUTSIDE].append(name)
+            yield scene
+
+
+@lru_cache(2)
+def _parse(path: Path, folder: Path, taxonomy_file: Path | None, _digests: object) -> _Content:
+    """A command asks for the same labels several times. `_digests` tells when they have changed."""
+    dropped: Dropped = defaultdict(list)
+    entries = list(read_entries(path, folder, dropped))
+    if not any(entry.line.instances for entry in entries):
+        raise UserError(f"{path} holds no box with a class. docs/labels.md describes the formats.")
+    first: dict[str, Entry] = {}
+    for entry in entries:
+        if (other := first.setdefault(os.path.normpath(entry.photo), entry)) is not entry:
+            raise entry.fault(
+                f"{entry.photo} is also the photo of {other.place}. "
+                "Keep all of a photo's labels in one place."
+            )
+    taxonomy = gather(entries, taxonomy_file)
+    dropped[LOOKALIKES] += lookalikes(taxonomy)
+    return _Content(entries, taxonomy, {why: names for why, names in dropped.items() if names})
+
+
+def _digest(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def absolute(path: str) -> Path:
+    """A label file that is a link has its photos beside the link, so that is not followed."""
+    return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
+
+
+def _stat(photo: Path) -> os.stat_result | None:
+    try:
+        return photo.stat() if photo.is_file() else None
+    except OSError:
+        return None
+
+
+def _size(entry: Entry) -> photos.Size:
+    """The size that the boxes were drawn at. The builder compares it with the photo's."""
+    if entry.line.width and entry.line.height:
+        return entry.line.width, entry.line.height
+    with photos.naming_faults(entry.photo):
+        return photos.upright_size(entry.photo)
+
+
+def _scene(
+    id: str,
+    entry: Entry,
+    size: photos.Size,
+    classes: dict[str, int],
+    verbs: dict[str, int],
+    subjects: tuple[str, ...],
+) -> Scene:
+    instances, interactions = entry.line.instances, entry.line.interactions
+    boxes = np.array([each.box for each in instances], np.float64).reshape(-1, 4)
+    if entry.in_percent:
+        # Rounding undoes the error of the division, so that a whole pixel comes back whole.
+        boxes = (boxes * (size * 2) / 100).round(6)
+    rows = without_redundant(
+        (row.subject, verbs[row.verb], _index(row.target), _index(row.instrument))
+        for row in interactions or ()
+    )
+    labelled = [each.labelled and not each.crowd and each.label in subjects for each in instances]
+    return Scene(
+        id=id,
+        image=Upright(entry.photo),
+        width=size[0],
+        height=size[1],
+        boxes=boxes,
+        classes=np.array([classes[each.label] for each in instances], np.int32),
+        areas=(boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]),
+        crowd=np.array([each.crowd for each in instances], bool),
+        ignored=np.zeros(len(instances), bool),
+        labelled=np.array(labelled, bool) & (interactions is not None),
+        interactions=np.array(rows, np.int32).reshape(-1, 4),
+    )
+
+
+def _index(position: int | None) -> int:
+    return NONE if position is None else position

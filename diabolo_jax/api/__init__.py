@@ -1,1 +1,0 @@
-"""`Detector`: from photos, folders, videos and arrays to results."""

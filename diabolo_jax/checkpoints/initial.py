@@ -1,0 +1,164 @@
+"""The weights that a run starts from: the `init` key."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from data_pipelines.datasets.taxonomies import COCO_CLASSES
+from data_pipelines.errors import UserError
+from data_pipelines.learned import Learned
+from data_pipelines.taxonomy import Taxonomy
+from diabolo_jax.checkpoints import published
+from diabolo_jax.checkpoints.effdet import from_effdet, from_timm
+from diabolo_jax.checkpoints.metadata import GENERATIONS
+from diabolo_jax.checkpoints.model import load_model
+from diabolo_jax.checkpoints.recall import learned_by
+from diabolo_jax.checkpoints.torch_file import read_torch_file
+from diabolo_jax.models.diabolo import Diabolo
+from diabolo_jax.models.weights import Weights, variables, weights_of, with_weights
+
+OutputNames = Mapping[str, Sequence[str | None]]
+"""For each `Axis`, what its positions stand for."""
+
+COCO_SLOTS: dict[int, Sequence[str | None]] = {
+    80: list(COCO_CLASSES.values()),
+    90: [COCO_CLASSES.get(slot + 1) for slot in range(90)],
+}
+
+
+class Start(NamedTuple):
+    model: Diabolo
+    origin: str
+    """Where the weights came from. It goes with every result, since it can lift the scores."""
+    notes: list[str]
+    random: str
+    """What of the detector has got no trained weights, if anything."""
+    learned: Learned = Learned()
+
+
+def initialise(model: Diabolo, init: str) -> Start:
+    """Give a freshly made model the weights that `init` names."""
+    detector = model.settings.detector
+    if init == "none":
+        return Start(model, "none: random weights", [], "the whole detector")
+    if init == "imagenet":
+        repository = published.imagenet_repository(detector)
+        weights = from_timm(load_file(published.fetch_imagenet(detector)), model, repository)
+        return _transfer(model, weights, {}, f"imagenet: {repository}")
+    if init == "coco":
+        path = published.fetch_coco(detector)
+        origin = f"coco: {path.name}, trained on train2017, which holds most V-COCO test photos"
+        return _from_effdet_file(model, path, origin)
+    path = Path(init).expanduser()
+    if path.is_file():
+        return _from_effdet_file(model, path, f"effdet weights: {path.name}")
+    if "://" not in init and not path.exists():
+        raise UserError(
+            f"init={init} does not exist. Give coco, imagenet, none, "
+            "a work folder, an export, hf://OWNER/NAME, or a file of effdet weights."
+        )
+    return _from_model(model, init)
+
+
+def _from_model(model: Diabolo, init: str) -> Start:
+    earlier = load_model(init)
+    data = earlier.metadata.settings.data
+    origin = (
+        f"{init}, trained for {earlier.step} steps on {data.dataset} with {data.eval_split} "
+        f"held out{GENERATIONS}{earlier.metadata.origin}"
+    )
+    weights, names = weights_of(earlier.model), _names(earlier.model.taxonomy)
+    learned = learned_by(earlier.metadata)
+    if type(earlier.model.head) is type(model.head):
+        return _transfer(model, weights, names, origin)._replace(learned=learned)
+    detector = {name: value for name, value in weights.items() if name.startswith("detector/")}
+    start = _transfer(model, detector, {"classes": names["classes"]}, origin)
+    notes = [*start.notes, "Only the detector is taken: the heads differ."]
+    return start._replace(notes=notes, learned=learned)
+
+
+def _from_effdet_file(model: Diabolo, path: Path, origin: str) -> Start:
+    weights = from_effdet(_tensors_in(path), model, str(path))
+    slots = weights["detector/class_head/output/bias"].shape[-1]
+    return _transfer(model, weights, {"classes": COCO_SLOTS.get(slots, [None] * slots)}, origin)
+
+
+def _tensors_in(path: Path) -> Mapping[str, np.ndarray]:
+    """effdet saves either the bare tensors, or a checkpoint with their average beside them."""
+    try:
+        content = load_file(path) if path.suffix == ".safetensors" else read_torch_file(path)
+    except SafetensorError as error:
+        raise UserError(f"Cannot read {path}: {error}. Fetch it again.") from error
+    if not isinstance(content, dict):
+        raise UserError(f"{path} holds no named tensors. Save the model's state_dict().")
+    tensors: Any = content.get("state_dict_ema") or content.get("state_dict") or content
+    return {k.removeprefix("module.").removeprefix("model."): v for k, v in tensors.items()}
+
+
+def _names(taxonomy: Taxonomy) -> OutputNames:
+    verbs = [verb.name for verb in taxonomy.verbs]
+    # Not `role.name`: what V-COCO calls `ride_instr` is `ride_obj` in other labels.
+    roles = [verbs[role.verb] + " (instrument)" * role.slot for role in taxonomy.roles]
+    return {"classes": taxonomy.classes, "verbs": verbs, "roles": roles}
+
+
+def _transfer(model: Diabolo, weights: Weights, theirs: OutputNames, origin: str) -> Start:
+    """Classes, verbs and roles that both sides name keep their weights; the rest start afresh."""
+    fresh, ours = variables(model), _names(model.taxonomy)
+    taken = {}
+    for name, value in weights.items():
+        axis = getattr(fresh.get(name), "axis", None)
+        if axis and value.shape[:-1] == fresh[name].shape[:-1]:
+            value = _by_name(value, theirs[axis], fresh[name].get_value(), ours[axis])
+        if name not in fresh or value.shape != fresh[name].shape:
+            raise _misfit(model, name, origin)
+        taken[name] = np.ascontiguousarray(value)
+    parts = {tuple(name.split("/")[:2]) for name in taken}
+    if absent := [name for name in fresh.keys() - taken if tuple(name.split("/")[:2]) in parts]:
+        raise _misfit(model, min(absent), origin)
+    random = _random(theirs, model.taxonomy)
+    return Start(with_weights(model, taken), origin, _differences(theirs, ours), random)
+
+
+def _random(theirs: OutputNames, taxonomy: Taxonomy) -> str:
+    if "classes" not in theirs:
+        return "all of the detector but its backbone"
+    known = _folded(theirs["classes"])
+    new = [name for name in taxonomy.classes if name.casefold() not in known]
+    return f"the detector of {', '.join(new)}" if new else ""
+
+
+def _by_name(
+    value: np.ndarray, theirs: Sequence[str | None], fresh: np.ndarray, ours: Sequence[str | None]
+) -> np.ndarray:
+    merged, places = fresh.copy(), {name: place for place, name in enumerate(_folded(theirs))}
+    for index, name in enumerate(_folded(ours)):
+        if name in places:
+            merged[..., index] = value[..., places[name]]
+    return merged
+
+
+def _folded(names: Sequence[str | None]) -> list[str | None]:
+    """A user's `Person` is COCO's `person`."""
+    return [name and name.casefold() for name in names]
+
+
+def _differences(theirs: OutputNames, ours: OutputNames) -> list[str]:
+    notes = []
+    for axis in theirs:
+        for fate, these, others in (("start afresh", ours, theirs), ("are dropped", theirs, ours)):
+            shared = _folded(others[axis])
+            if names := [name for name in these[axis] if name and name.casefold() not in shared]:
+                notes.append(f"{axis.capitalize()} that {fate}: {', '.join(names)}")
+    return notes
+
+
+def _misfit(model: Diabolo, name: str, origin: str) -> UserError:
+    return UserError(
+        f"The starting weights ({origin}) do not fit model.detector={model.settings.detector} at "
+        f"{name}. Give the `model` keys the values that those weights were trained with."
+    )

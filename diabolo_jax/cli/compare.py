@@ -1,0 +1,69 @@
+"""`diabolo compare`: whether two models, or two files of rows, differ by more than noise."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from data_pipelines.errors import UserError
+from diabolo_jax.checkpoints.reading import read_checkpoint
+from diabolo_jax.checkpoints.recall import with_learned
+from diabolo_jax.cli.evaluate import evaluate, find_split
+from diabolo_jax.cli.scoring import check_label_flags, named_labels, score_file
+from diabolo_jax.config import check_overrides
+from diabolo_jax.evaluation.comparable import Labels, check_comparable
+from diabolo_jax.evaluation.comparison import compare
+from diabolo_jax.evaluation.scores import Scores
+from diabolo_jax.evaluation.table import print_comparison
+from diabolo_jax.files import write_json
+
+
+class Side(NamedTuple):
+    scores: Scores
+    facts: dict[str, Any]
+
+
+def run(flags: Namespace) -> None:
+    names = {"a": flags.first, "b": flags.second}
+    models = [name for name in dict.fromkeys(names.values()) if _is_model(name)]
+    rows = [name for name in dict.fromkeys(names.values()) if name not in models]
+    _check_flags(flags, bool(models), bool(rows))
+
+    # Running a model takes long, so all that can be refused comes first.
+    rivals = [with_learned(read_checkpoint(model).metadata) for model in models]
+    splits = [find_split(each, flags.overrides, rivals)[1] for each in rivals]
+    labels = [Labels(split.scenes(), split.taxonomy) for split in splits]
+    if flags.instances or not models:
+        labels.append(named_labels(flags))
+    check_comparable(labels[0], labels[-1])
+    sides = {name: Side(score_file(Path(name).expanduser(), labels[-1]), {}) for name in rows}
+    for model in models:
+        evaluation = evaluate(model, flags.overrides, flags.boxes, rivals)
+        sides[model] = Side(evaluation.scores, evaluation.facts)
+
+    comparison = compare(sides[flags.first].scores, sides[flags.second].scores)
+    if flags.json:
+        about = {letter: {"name": name} | sides[name].facts for letter, name in names.items()}
+        write_json(flags.json, about | comparison.to_json())
+    print_comparison(comparison)
+    print()
+    for letter, name in names.items():
+        print(f"{letter.upper()} is {name}")
+        for key, fact in sides[name].facts.items():
+            print(f"  {key.capitalize()}: {fact}")
+
+
+def _is_model(name: str) -> bool:
+    if "://" in name:
+        return True
+    if not Path(name).expanduser().exists():
+        raise UserError(f"There is no {name}. Give a model's folder, or a file of rows.")
+    return Path(name).expanduser().is_dir()
+
+
+def _check_flags(flags: Namespace, has_model: bool, has_rows: bool) -> None:
+    check_overrides(flags.overrides)
+    check_label_flags(flags, has_model)
+    if flags.instances and not has_rows:
+        raise UserError("--instances labels rows. Name a model's split with --config.data.KEY.")
+    if flags.boxes and not has_model:
+        raise UserError("--boxes is for a model, and rows hold their own boxes. Drop it.")

@@ -1,0 +1,107 @@
+"""`diabolo evaluate`: a saved model's scores on its evaluation split."""
+
+import itertools
+import os
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from functools import reduce
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from data_pipelines import records
+from data_pipelines.errors import UserError
+from data_pipelines.formats.boxes.source import BoxSource
+from data_pipelines.learned import Learned, no_score
+from data_pipelines.translation import in_terms_of
+from diabolo_jax.checkpoints import recall
+from diabolo_jax.checkpoints.metadata import Metadata, read_metadata
+from diabolo_jax.checkpoints.reading import locate, read_checkpoint
+from diabolo_jax.config import check_overrides, override
+from diabolo_jax.evaluation.rows import write_rows
+from diabolo_jax.settings import Settings
+
+if TYPE_CHECKING:
+    from diabolo_jax.inference.evaluator import Evaluation
+
+MAY_CHANGE = ("data.", "predict.", "train.precision")
+REPORT_HEAD = (
+    b"""content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">\n<title>"""
+)
+
+
+def run(flags: Namespace) -> None:
+    _check_keys(flags.overrides)
+    folder = locate(flags.model)  # Once, so that the Hub is asked once.
+    evaluation = evaluate(os.fspath(folder), flags.overrides, flags.boxes)
+    if flags.json:
+        evaluation.write_json(flags.json)
+    if flags.rows:
+        write_rows(flags.rows, evaluation.predictions, evaluation.evaluator.records.taxonomy)
+    report = flags.report or _report_path(flags.model, folder, evaluation)
+    evaluation.write_report(report, folder)
+    evaluation.print(report)
+
+
+def evaluate(
+    model: str,
+    overrides: Mapping[str, str],
+    boxes: BoxSource | None,
+    rivals: Sequence[Metadata] = (),
+) -> "Evaluation":
+    """Any MODEL, on the split that `find_split` gives."""
+    _check_keys(overrides)
+    stored = read_checkpoint(model)
+    stored = stored._replace(metadata=recall.with_learned(stored.metadata))
+    settings, split = find_split(stored.metadata, overrides, rivals)
+
+    # Only now, so that a mistake is reported before the seconds that these imports take.
+    from diabolo_jax.checkpoints.model import LoadedModel
+    from diabolo_jax.devices import data_mesh
+    from diabolo_jax.inference.evaluator import Evaluator
+
+    saved = LoadedModel.from_checkpoint(stored)
+    return Evaluator(saved.model, settings, split, data_mesh()).evaluate(saved, boxes)
+
+
+def find_split(
+    metadata: Metadata, overrides: Mapping[str, str], rivals: Sequence[Metadata] = ()
+) -> tuple[Settings, records.Records]:
+    """The split that the settings name, less what the model or a rival has learned from."""
+    models = [recall.with_learned(each) for each in (metadata, *rivals)]
+    knows = all(map(recall.knows_own_photos, models))
+    settings = override(asdict(metadata.settings), overrides, knows)
+    recall.check_held_out(metadata, settings.data)
+    whole = in_terms_of(metadata.taxonomy, records.prepare(settings.data, "evaluation"))
+    records.check_complete(whole)
+    split = reduce(Learned.__or__, map(recall.learned_by, models)).held_out(whole)
+    if not split.count:
+        raise UserError(no_score(split))
+    return settings, split
+
+
+def _check_keys(overrides: Mapping[str, str]) -> None:
+    check_overrides(overrides)
+    if fixed := [key for key in overrides if not key.startswith(MAY_CHANGE)]:
+        raise UserError(
+            f"{fixed[0]} was settled in training. Evaluation takes the keys under data and "
+            "predict, and train.precision."
+        )
+
+
+def _report_path(model: str, folder: Path, evaluation: "Evaluation") -> Path:
+    """A report shows photos and paths, so it stays out of an export, which may be uploaded."""
+    name = f"report-{evaluation.evaluator.settings.data.eval_split}-{evaluation.boxes}-boxes"
+    if not os.access(folder, os.W_OK) or read_metadata(folder).is_export:
+        folder = Path("..") if folder.resolve() == Path.cwd() else Path()
+        name = f"{Path(model).resolve().name}-{name}"
+    endings = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    return next(filter(_may_replace, (folder / f"{name}{ending}.html" for ending in endings)))
+
+
+def _may_replace(path: Path) -> bool:
+    """Only an earlier report may be."""
+    if path.is_symlink() or not path.is_file():
+        return not os.path.lexists(path)
+    with path.open("rb") as file:
+        return REPORT_HEAD in file.read(1000)

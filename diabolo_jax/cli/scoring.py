@@ -1,0 +1,88 @@
+"""What `score` and `compare` share: the labels that their flags name, and a file's scores."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from data_pipelines import datasets
+from data_pipelines.datasets.source import Split
+from data_pipelines.datasets.vcoco import read_labels, read_release_labels
+from data_pipelines.errors import MissingDataError, UserError
+from data_pipelines.formats.draft import MISSING_PHOTOS, UNREADABLE_PHOTOS
+from data_pipelines.formats.h2o_faults import DANGLING_IDS, FOREIGN_ENTITIES, REPEATED_IDS
+from diabolo_jax.evaluation.comparable import Labels
+from diabolo_jax.evaluation.coordinates import check_coordinates
+from diabolo_jax.evaluation.lines import holds_lines, read_predicted_lines
+from diabolo_jax.evaluation.rows import read_rows
+from diabolo_jax.evaluation.scores import Scores, score
+
+
+def check_label_flags(flags: Namespace, has_model: bool = False) -> None:
+    """A flag that would go unused is refused, lest it be taken to have applied."""
+    if bool(flags.instances) != bool(flags.interactions):
+        raise UserError("--instances and --interactions go together. Give both.")
+    if flags.scenario != "original" and not flags.instances:
+        raise UserError(
+            f"--scenario is for --instances. Use --config.data.scenario={flags.scenario}."
+        )
+    if has_model:
+        return
+    if unused := [key for key in flags.overrides if flags.instances or not key.startswith("data.")]:
+        raise UserError(f"{unused[0]} would change nothing about these rows. Drop it.")
+    if not flags.instances and not flags.overrides:
+        raise UserError(
+            "Rows need labels. Give --instances and --interactions, or name a split, "
+            "as in --config.data.root=DIR or --config.data.labels=FILE."
+        )
+
+
+def named_labels(flags: Namespace) -> Labels:
+    if flags.instances:
+        return _labels(read_labels(flags.instances, flags.interactions, flags.scenario))
+    # Two label files need no config and no records, which are slow to import.
+    from data_pipelines import records
+    from diabolo_jax.config import read_settings
+
+    # The split is the one that training on these labels would hold out.
+    own = "data.labels" in flags.overrides
+    settings = read_settings("custom" if own else "vcoco_d3", flags.overrides).data
+    try:
+        # Without building records, which would take TensorFlow and every photo.
+        labels = _labels(
+            read_release_labels(settings) or datasets.find(settings, "evaluation").read()
+        )
+    except MissingDataError:
+        prepared = records.prepare(settings, "evaluation")
+        labels = Labels(prepared.scenes(), prepared.taxonomy)
+    if not labels.scenes:
+        raise UserError(
+            "These labels hold no photo out. --config.data.eval_split=all scores them all."
+        )
+    if own and "data.eval_split" not in flags.overrides:
+        _say("Only the held-out photos are scored. --config.data.eval_split=all scores them all.")
+    return labels
+
+
+def score_file(path: Path, labels: Labels) -> Scores:
+    """The scores of prediction rows, or of `predict`'s lines."""
+    if holds_lines(path):
+        predictions = read_predicted_lines(path, *labels)
+    else:
+        predictions = read_rows(path, labels.taxonomy)
+    try:
+        scores = score(predictions, *labels)
+        check_coordinates(scores.matching)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    return scores
+
+
+def _labels(split: Split) -> Labels:
+    for reason in (MISSING_PHOTOS, UNREADABLE_PHOTOS, REPEATED_IDS, DANGLING_IDS, FOREIGN_ENTITIES):
+        if names := split.dropped.get(reason):
+            _say(f"Not scored: {len(names):,} {reason}, such as {names[0]}.")
+    return Labels(split.scenes, split.taxonomy)
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr)

@@ -1,1 +1,0 @@
-"""Boxes, anchors, matching and non-maximum suppression, all with fixed shapes."""

@@ -1,0 +1,1 @@
+"""Interaction heads: what each subject does, and to what or whom."""

@@ -1,0 +1,33 @@
+"""Chooses between a kernel's plain form and one that was tuned for a platform."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+from jax import Array
+from jaxtyping import Float
+
+Maps = Float[Array, "batch height width channels"]
+
+
+@dataclass(eq=False)
+class Kernel:
+    """Call it with arrays by position, and static options by name.
+
+    The choice is made when a program is lowered, so one trace serves every platform.
+    `python -m benchmarks.kernels` measures what each tuned form gains.
+    """
+
+    plain: Callable[..., Any]
+    cpu: Callable[..., Any]
+
+    def __call__(self, *arrays: Any, **options: Any) -> Any:
+        return _chosen(self.plain, self.cpu, tuple(options.items()), *arrays)
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))  # Layers of one shape are then traced once.
+def _chosen(plain: Callable, cpu: Callable, options: tuple, *arrays: Any) -> Any:
+    plain, cpu = (partial(form, **dict(options)) for form in (plain, cpu))
+    return jax.lax.platform_dependent(*arrays, cpu=cpu, default=plain)

@@ -1,0 +1,48 @@
+"""The 1 x 1 convolution, as a matrix product whose kernel gradient suits the CPU."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import DTypeLike
+from jaxtyping import Float
+
+from diabolo_jax.ops.dispatch import Kernel
+
+
+def _matmul(
+    maps: Float[Array, "*places inputs"],
+    kernel: Float[Array, "inputs outputs"],
+    dtype: DTypeLike | None = None,
+) -> Float[Array, "*places outputs"]:
+    """Multiplies in the precision of the maps, which the result keeps unless `dtype` is given."""
+    return jnp.matmul(maps, kernel.astype(maps.dtype), preferred_element_type=dtype)
+
+
+def _sum_of_outer_products(
+    a: Float[Array, "*places m"], b: Float[Array, "*places n"]
+) -> Float[Array, "m n"]:
+    """XLA's CPU backend copies the left operand to transpose it, so that is the narrower one."""
+    places = tuple(range(a.ndim - 1))
+    product = partial(jnp.tensordot, axes=(places, places), preferred_element_type=jnp.float32)
+    return product(a, b) if a.shape[-1] < b.shape[-1] else lax.optimization_barrier(product(b, a)).T
+
+
+def _forward(
+    maps: Array, kernel: Array, dtype: DTypeLike | None
+) -> tuple[Array, tuple[Array, ...]]:
+    return _matmul(maps, kernel, dtype), (maps, kernel)
+
+
+def _backward(
+    _: DTypeLike | None, saved: tuple[Array, ...], gradient: Array
+) -> tuple[Array, Array]:
+    maps, kernel = saved
+    gradient = gradient.astype(maps.dtype)
+    return gradient @ kernel.astype(maps.dtype).T, _sum_of_outer_products(maps, gradient)
+
+
+_tuned = jax.custom_vjp(_matmul, nondiff_argnums=(2,))
+_tuned.defvjp(_forward, _backward)
+pointwise_conv = Kernel(_matmul, cpu=_tuned)

@@ -1,0 +1,134 @@
+"""What was found in one photo or frame."""
+
+import io
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from data_pipelines.errors import UserError
+from data_pipelines.media import photos
+
+Box = tuple[float, float, float, float]
+"""`x1, y1, x2, y2`, in pixels of the upright, full-size photo."""
+
+SMALL_SIDE, ENLARGED_SIDE = 480, 640
+"""A photo with no side as long as the first is enlarged past the second, so that words fit."""
+NOTEBOOK_SIDE = 1024
+
+
+@dataclass(frozen=True)
+class Instance:
+    """A person or an object. A true label has no score."""
+
+    box: Box
+    label: str
+    score: float | None = None
+    meta: Any = field(default=None, hash=False)
+    """Anything of your own that came with a given box, such as its track."""
+
+
+@dataclass(frozen=True)
+class Interaction:
+    """`subject`, `target` and `instrument` are positions in `Result.instances`."""
+
+    subject: int
+    verb: str
+    target: int | None = None
+    instrument: int | None = None
+    score: float | None = None
+
+
+@dataclass(repr=False)
+class Result:
+    """Who does what to what in one photo, or in one frame of a video."""
+
+    image: str | None
+    """The file, or None for pixels that were given directly."""
+    width: int
+    height: int
+    instances: tuple[Instance, ...] = ()
+    interactions: tuple[Interaction, ...] = ()
+    frame: int | None = None
+    """Counted from 0."""
+    time: float | None = None
+    """Seconds since the first frame."""
+    pixels: Image.Image | None = field(default=None, compare=False)
+    """Kept only where there is no file, so that a long list of results takes little memory."""
+
+    def to_json(self) -> dict[str, Any]:
+        """The line that `diabolo predict` writes, as plain lists and dicts."""
+        when = {} if self.frame is None else {"frame": self.frame, "time": self.time}
+        return {
+            "image": self.image,
+            **when,
+            "width": self.width,
+            "height": self.height,
+            "instances": [_fields(each) | {"box": list(each.box)} for each in self.instances],
+            "interactions": [_fields(each) for each in self.interactions],
+        }
+
+    def photo(self) -> Image.Image:
+        """The upright, full-size photo that the boxes are on."""
+        if self.pixels is not None:
+            return self.pixels
+        if self.image is None:
+            raise UserError("This result has neither `image` nor `pixels`. Give it one of them.")
+        if self.frame is not None:
+            from data_pipelines.media import videos
+
+            return videos.photo_at(Path(self.image), self.frame, self.time or 0)
+        with photos.naming_faults(self.image):
+            return photos.decode_upright(Path(self.image))
+
+    def draw(self, text_size: int | None = None) -> Image.Image:
+        """A new picture: the photo with its boxes, arrows and verbs. A small one is enlarged."""
+        from diabolo_jax.visualization.drawing import draw
+
+        photo = self.photo()
+        if max(photo.size) < SMALL_SIDE:
+            factor = math.ceil(ENLARGED_SIDE / max(photo.size))
+            photo = photo.resize((photo.width * factor, photo.height * factor))
+        return draw(photo, self, text_size)
+
+    def describe(self, interaction: Interaction) -> str:
+        """In words: `person 0 cut cake 2 with knife 3`."""
+        words = [self._name(interaction.subject), interaction.verb]
+        if interaction.target is not None:
+            words.append(self._name(interaction.target))
+        if interaction.instrument is not None:
+            words += ["with", self._name(interaction.instrument)]
+        return " ".join(words)
+
+    def __repr__(self) -> str:
+        when = "" if self.frame is None else f", frame {self.frame} at {self.time:.2f} s"
+        lines = [f"{self.image or 'Image'}{when} ({self.width} x {self.height})"]
+        lines.append("  Instances:" if self.instances else "  Nothing found")
+        for index, each in enumerate(self.instances):
+            box = [round(corner) for corner in each.box]
+            lines.append(f"    {_score(each)}{self._name(index)} at {box}")
+        if self.interactions:
+            lines.append("  Interactions:")
+        lines += [f"    {_score(each)}{self.describe(each)}" for each in self.interactions]
+        return "\n".join(lines)
+
+    def _repr_jpeg_(self) -> bytes:
+        """What a notebook shows."""
+        picture, encoded = self.draw(), io.BytesIO()
+        picture.thumbnail((NOTEBOOK_SIDE, NOTEBOOK_SIDE))
+        picture.save(encoded, "JPEG", quality=90, subsampling=0)
+        return encoded.getvalue()
+
+    def _name(self, index: int) -> str:
+        return f"{self.instances[index].label} {index}"
+
+
+def _fields(finding: Instance | Interaction) -> dict[str, Any]:
+    fields, optional = vars(finding), ("score", "meta")
+    return {key: x for key, x in fields.items() if key not in optional or x is not None}
+
+
+def _score(finding: Instance | Interaction) -> str:
+    return "" if finding.score is None else f"{finding.score:.2f}  "

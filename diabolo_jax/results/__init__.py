@@ -1,1 +1,0 @@
-"""What was found in a photo, and its forms: lines, Label Studio tasks, pictures and videos."""

@@ -1,0 +1,100 @@
+"""A run's evaluations: each host looks at its share of the photos, and the first scores them."""
+
+from dataclasses import replace
+
+from data_pipelines.learned import no_score
+from data_pipelines.records import Records
+from diabolo_jax.checkpoints.history import EVALUATION, REPORT
+from diabolo_jax.checkpoints.metadata import write_metadata
+from diabolo_jax.checkpoints.model import LoadedModel
+from diabolo_jax.checkpoints.packing import Packing, Vectors
+from diabolo_jax.devices import local_mesh
+from diabolo_jax.evaluation.scores import Scores
+from diabolo_jax.inference.evaluator import Evaluation, Evaluator
+from diabolo_jax.inference.split import PhotoPredictions, assemble
+from diabolo_jax.inference.thresholds import choose_thresholds
+from diabolo_jax.training.cluster.hosts import Hosts
+from diabolo_jax.training.folder import WorkFolder
+from diabolo_jax.training.start import Start
+
+THRESHOLD_PHOTOS = 200
+ENOUGH_VAL = 50
+"""With fewer val photos, training photos help to choose the thresholds."""
+RANKED_BY = ("role1", "agent", "detection")
+"""The first of these that the taxonomy has tells the best checkpoint."""
+
+
+class EvaluationHook:
+    """Only scores on `val` choose anything. `folder` is None on every host but the first."""
+
+    def __init__(self, start: Start, hosts: Hosts, folder: WorkFolder | None) -> None:
+        self.metadata, self.hosts, self.folder = start.metadata, hosts, folder
+        settings, split = start.metadata.settings, start.streams["evaluation"]
+        self.evaluator = Evaluator(start.model, settings, split, local_mesh())
+        self.training_photos = next(iter(start.streams.values()))
+        self.on_val = settings.data.eval_split == "val"
+        if folder and not split.count:
+            print(no_score(split))  # Before the wait, as well as after it.
+
+    def assess(self, vectors: Vectors, step: int) -> None:
+        """Scores a checkpoint. The last one also settles what the work folder stands for."""
+        saved = LoadedModel.from_vectors(vectors, self.metadata, step)
+        findings, evaluation = self._evaluate(saved)
+        if self.folder and evaluation:
+            self._note(self.folder, step, evaluation.scores)
+        if step == self.metadata.settings.train.steps:
+            if best := self._better(vectors, step):
+                saved, (findings, evaluation) = best, self._evaluate(best)
+            self._write_thresholds(saved, findings if self.on_val else [])
+        if self.folder and evaluation:
+            evaluation.write_json(self.folder.path / EVALUATION)
+            evaluation.write_report(self.folder.path / REPORT, self.folder.path)
+            evaluation.print(self.folder.path / REPORT)
+        elif self.folder:
+            print(no_score(self.evaluator.records))
+
+    def _evaluate(self, saved: LoadedModel) -> tuple[list[PhotoPredictions], Evaluation | None]:
+        if not self.evaluator.scenes:
+            return [], None
+        if self.folder:
+            print(f"Evaluating step {saved.step}.", flush=True)
+        findings = self._find(saved, self.evaluator.records, self.evaluator.records.count)
+        return findings, self.evaluator.score(saved, findings) if self.folder else None
+
+    def _find(self, saved: LoadedModel, records: Records, photos: int) -> list[PhotoPredictions]:
+        own = self.evaluator.find(saved, records, self.hosts.share(photos))
+        return [PhotoPredictions(*each) for each in self.hosts.gather(own)]
+
+    def _note(self, folder: WorkFolder, step: int, scores: Scores) -> None:
+        means = _headlines(scores)
+        folder.logs.plot(step, {f"evaluation/{name}": mean for name, mean in means.items()})
+        if self.on_val and (ranked := [means[name] for name in RANKED_BY if name in means]):
+            folder.checkpoints.set_score(step, float(ranked[0]))
+
+    def _better(self, vectors: Vectors, last: int) -> LoadedModel | None:
+        """The checkpoint with the best score on `val`, unless that is the last."""
+        step = last
+        if self.folder and self.folder.checkpoints.best not in (None, last):
+            sizes = Packing(self.metadata.layout).sizes
+            vectors, step = self.folder.checkpoints.restore_model(sizes)
+            print(f"Step {step} scored best on val, so the work folder stands for that one.")
+        if (step := self.hosts.tell(step, int)) == last:
+            return None
+        return LoadedModel.from_vectors(self.hosts.broadcast(vectors), self.metadata, step)
+
+    def _write_thresholds(self, saved: LoadedModel, on_val: list[PhotoPredictions]) -> None:
+        findings, scenes = on_val, self.evaluator.scenes if self.on_val else []
+        if len(scenes) < ENOUGH_VAL:
+            photos = min(THRESHOLD_PHOTOS, self.training_photos.count)
+            findings = findings + self._find(saved, self.training_photos, photos)
+            scenes = scenes + self.training_photos.scenes()[:photos]
+        if self.folder:
+            scenes = [replace(scene, id=index) for index, scene in enumerate(scenes)]
+            chosen = choose_thresholds(*assemble(findings, scenes), scenes, self.metadata.taxonomy)
+            write_metadata(self.folder.path, replace(self.metadata, thresholds=chosen))
+
+
+def _headlines(scores: Scores) -> dict[str, float]:
+    means = {"agent": scores.agent.mean, "role1": scores.role1.mean, "role2": scores.role2.mean}
+    means["detection"] = scores.detection.map if scores.detection else None
+    return {name: mean for name, mean in means.items() if mean is not None}

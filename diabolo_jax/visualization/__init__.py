@@ -1,0 +1,1 @@
+"""Results to look at: pictures, videos, label sheets and Label Studio tasks."""

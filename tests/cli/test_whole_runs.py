@@ -1,0 +1,78 @@
+"""The demo, and the configs that no quick test trains, each as a user would run it."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from data_pipelines.datasets.drawn import TAXONOMY, draw_scene
+from diabolo_jax import Detector
+from diabolo_jax.cli.demo import UNSEEN_SEEDS
+from diabolo_jax.visualization.sheet import as_result
+from tests.labels import plain_iou
+
+pytestmark = pytest.mark.slow
+
+SMALL = ["--config.init=none", "--config.model.detector=tiny", "--config.data.image_size=128"]
+
+
+def diabolo(*arguments):
+    command = [sys.executable, "-m", "diabolo_jax.main", *map(str, arguments)]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def in_words(result, truth):
+    """Its instances and interactions, with each box named by the true one that it matches."""
+    boxes = [np.array([each.box for each in side.instances]) for side in (result, truth)]
+    overlaps = plain_iou(boxes[0][:, None], boxes[1])
+    names = dict(enumerate(np.where(overlaps.max(1) >= 0.5, overlaps.argmax(1), -1).tolist()))
+    return sorted((names[i], each.label) for i, each in enumerate(result.instances)), {
+        (names[row.subject], row.verb, names.get(row.target), names.get(row.instrument))
+        for row in result.interactions
+    }
+
+
+def test_the_demo_learns_unseen_scenes(tmp_path):
+    printed = diabolo("demo", f"--workdir={tmp_path}")
+    assert json.loads((tmp_path / "evaluation.json").read_text())["role1"]["mean"] >= 98
+    detector = Detector.load(tmp_path)
+    for seed in UNSEEN_SEEDS:
+        truth = as_result(draw_scene(seed), TAXONOMY)
+        assert in_words(detector(tmp_path / f"scenes/{seed}.png"), truth) == in_words(truth, truth)
+    assert "drawn scenes" in printed
+    assert printed.endswith(f"diabolo evaluate {tmp_path} --boxes=true\n")
+
+
+def test_h2o_trains_and_its_rows_get_the_same_scores_from_score(shared, tmp_path):
+    root, scores = shared / "data/mini", tmp_path / "scores.json"
+    batch = ["--config.data.batch_interactions=2", "--config.data.batch_coco=2"]
+    flags = [f"--config.data.root={root}", f"--workdir={tmp_path}", "--config.train.steps=4"]
+    diabolo("--config=h2o_d3_objectness", *SMALL, *batch, *flags)
+    trained = json.loads((tmp_path / "evaluation.json").read_text())
+    assert [len(trained[name]["per_class"]) for name in ("agent", "role1")] == [51, 58]
+    assert "other" in trained["detection"]["per_class"]
+
+    rows = tmp_path / "rows.pkl"
+    diabolo("evaluate", tmp_path, "--boxes=true", f"--rows={rows}", f"--json={scores}")
+    evaluated = json.loads(scores.read_text())
+    labels = [
+        f"--{name}={next(root.glob(f'h2o/**/{name}_test.json'))}"
+        for name in ("instances", "interactions")
+    ]
+    diabolo("score", rows, *labels, "--scenario=objectness", f"--json={scores}")
+    for name in ("agent", "role1", "role2"):
+        assert json.loads(scores.read_text())[name]["mean"] == pytest.approx(
+            evaluated[name]["mean"]
+        )
+
+
+def test_a_detector_trains_alone_and_starts_a_frozen_run(shared, tmp_path):
+    flags = [*SMALL, f"--config.data.root={shared / 'data/mini'}", "--config.train.steps=2"]
+    first, second = tmp_path / "detector", tmp_path / "frozen"
+    diabolo("--config=coco_d3", *flags, "--config.data.batch_coco=2", f"--workdir={first}")
+    flags += [f"--config.init={first}", "--config.data.batch_interactions=2"]
+    diabolo("--config=vcoco_d1_frozen", *flags, f"--workdir={second}")
+    assert json.loads((first / "evaluation.json").read_text())["agent"]["mean"] is None
+    assert str(first) in json.loads((second / "evaluation.json").read_text())["init"]

@@ -1,0 +1,118 @@
+"""Each tuned kernel against its plain form, gradients included, in both precisions."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from diabolo_jax.ops import depthwise
+from diabolo_jax.ops.batch_norm import normalise_by_batch
+from diabolo_jax.ops.focal_loss import focal_loss
+from diabolo_jax.ops.pointwise import pointwise_conv
+from diabolo_jax.ops.remat import remat
+from diabolo_jax.ops.stem import stem_conv
+
+TOLERANCES = {"float32": 2e-4, "bfloat16": 3e-2}
+"""Of the largest value. bfloat16 has 8 bits of precision."""
+
+
+@pytest.fixture(params=TOLERANCES)
+def assert_same(request):
+    """Both forms in this precision, against the plain one in float32 on the same inputs."""
+    dtype = request.param
+
+    def check(kernel, *shapes, narrow=1, offset=0.0, call=lambda form, *inputs: form(*inputs)):
+        rng = np.random.default_rng(0)
+        inputs = [rng.standard_normal(shape, np.float32) for shape in shapes]
+        inputs[0] += offset
+        inputs[:narrow] = [each.astype(dtype) for each in inputs[:narrow]]
+
+        def results(form, inputs):
+            output, pull_back = jax.vjp(partial(call, form), *inputs)
+            weights = np.random.default_rng(1).standard_normal(output.shape).astype(dtype)
+            return output, *pull_back(weights.astype(output.dtype))
+
+        exact = [each.astype(np.float32) for each in inputs]
+        wanted, *forms = jax.jit(
+            lambda exact, inputs: [
+                results(kernel.plain, exact),
+                results(kernel.cpu, inputs),
+                results(kernel.plain, inputs),
+            ]
+        )(exact, inputs)
+        for found in forms:
+            assert [each.dtype for each in found[1:]] == [each.dtype for each in inputs]
+            for ours, theirs in zip(found, wanted, strict=True):
+                limit = TOLERANCES[dtype] * np.abs(theirs).max()
+                np.testing.assert_allclose(np.float32(ours), theirs, rtol=0, atol=limit)
+
+    return check
+
+
+@pytest.mark.parametrize(
+    ("size", "stride", "height", "width", "unrolled"),
+    [
+        (3, 1, 1, 1, True),
+        (3, 1, 6, 32, False),
+        (5, 1, 7, 7, True),
+        (3, 2, 8, 12, True),
+        (5, 2, 2, 2, False),
+        (5, 2, 4, 64, False),
+    ],
+)
+def test_depthwise(assert_same, monkeypatch, size, stride, height, width, unrolled):
+    monkeypatch.setattr(depthwise, "MAX_COPIED", 0 if unrolled else 1 << 30)
+    shapes = (2, height, width, 3), (size, size, 3)
+    assert_same(depthwise.depthwise_conv, *shapes, narrow=2, call=lambda f, *x: f(*x, stride))
+
+
+def test_stem(assert_same):
+    assert_same(stem_conv, (2, 6, 8, 3), (3, 3, 3, 4), narrow=2)
+
+
+@pytest.mark.parametrize("kernel", [(3, 7), (7, 3)])
+@pytest.mark.parametrize("result", [None, jnp.float32])
+def test_pointwise(assert_same, kernel, result):
+    assert_same(pointwise_conv, (2, 4, 5, kernel[0]), kernel, call=lambda f, *x: f(*x, result))
+
+
+@pytest.mark.parametrize("silu", [False, True])
+@pytest.mark.parametrize("offset", [0.0, 50.0])
+def test_batch_norm(assert_same, silu, offset):
+    shapes = (2, 4, 5, 3), (3,), (3,)
+    assert_same(normalise_by_batch, *shapes, offset=offset, call=lambda f, *x: f(*x, silu)[0])
+
+
+def test_batch_norm_gives_each_channel_its_bias_and_scale():
+    maps = np.random.default_rng(0).normal(50, 9, (2, 4, 5, 3)).astype(np.float32)
+    result, moments = normalise_by_batch(maps, np.float32([1, 2, 3]), np.full(3, 7.0), silu=False)
+    np.testing.assert_allclose(moments, [maps.mean((0, 1, 2)), maps.var((0, 1, 2))], rtol=1e-4)
+    np.testing.assert_allclose(
+        [result.mean((0, 1, 2)), result.std((0, 1, 2))], [[7] * 3, [1, 2, 3]], 1e-3
+    )
+
+
+def test_remat(assert_same):
+    def block(maps, weights, _):
+        return jnp.tanh(maps * weights).astype(maps.dtype), ()
+
+    assert_same(remat, (2, 4, 5, 3), (3,), call=lambda f, *x: f(*x, (), pure=block)[0])
+
+
+def test_focal_loss(assert_same):
+    truth = np.arange(40) % 3 == 0
+    assert_same(focal_loss, (40,), call=lambda form, logits: form(logits, truth, 1.5))
+
+
+@pytest.mark.parametrize("gamma", [0.0, 0.3, 1.25, 1.5, 2.0, 2.2])
+@pytest.mark.parametrize("truth", [False, True])
+def test_focal_loss_and_its_slope_are_optaxs_for_any_gamma(gamma, truth):
+    logits = jnp.array([-80.0, -9, -2, -0.1, 1e-3, 0.3, 4, 12, 80])
+    ours = jax.vmap(jax.value_and_grad(lambda x: focal_loss(x, truth, gamma=gamma)))(logits)
+    theirs = jax.value_and_grad(
+        lambda x: optax.sigmoid_focal_loss(x, float(truth), alpha=0.25, gamma=gamma)
+    )
+    np.testing.assert_allclose(ours, jax.vmap(theirs)(logits), rtol=1e-4, atol=1e-6)
