@@ -91,7 +91,7 @@ class Result:
         if max(photo.size) < SMALL_SIDE:
             factor = math.ceil(ENLARGED_SIDE / max(photo.size))
             photo = photo.resize((photo.width * factor, photo.height * factor))
-        return draw(photo, self, text_size)
+        return draw(photo, (self.width, self.height), self.instances, self.interactions, text_size)
 
     def describe(self, interaction: Interaction) -> str:
         """In words: `person 0 cut cake 2 with knife 3`."""

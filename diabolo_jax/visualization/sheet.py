@@ -6,11 +6,11 @@ from pathlib import PurePosixPath
 
 from PIL import Image
 
+from data_pipelines.formats.instances import Instance, Interaction
 from data_pipelines.media import photos
 from data_pipelines.records import Records
 from data_pipelines.scene import NONE, VERB, Scene
 from data_pipelines.taxonomy import Taxonomy
-from diabolo_jax.results import Instance, Interaction, Result
 from diabolo_jax.visualization.drawing import draw, tags
 
 COLUMNS, FEWEST, MOST = 4, 12, 24
@@ -65,7 +65,9 @@ def _candidates(scenes: Sequence[Scene]) -> dict[int, tuple[set[int], set[int]]]
     return candidates
 
 
-def as_result(scene: Scene, taxonomy: Taxonomy) -> Result:
+def ground_truth(
+    scene: Scene, taxonomy: Taxonomy
+) -> tuple[tuple[Instance, ...], tuple[Interaction, ...]]:
     names = (
         taxonomy.classes[label] + " (crowd)" * crowd
         for label, crowd in zip(scene.classes.tolist(), scene.crowd.tolist(), strict=True)
@@ -75,7 +77,7 @@ def as_result(scene: Scene, taxonomy: Taxonomy) -> Result:
         Interaction(subject, taxonomy.verbs[verb].name, *(None if i == NONE else i for i in others))
         for subject, verb, *others in scene.interactions.tolist()
     )
-    return Result(str(scene.id), scene.width, scene.height, tuple(instances), tuple(interactions))
+    return tuple(instances), tuple(interactions)
 
 
 def _tile(encoded: bytes, scene: Scene, taxonomy: Taxonomy) -> Image.Image:
@@ -84,7 +86,7 @@ def _tile(encoded: bytes, scene: Scene, taxonomy: Taxonomy) -> Image.Image:
     photo = Image.fromarray(photos.resize(photos.decode(encoded, at_least=size), size))
     caption = tags.render(None, [tags.Line(PurePosixPath(str(scene.id)).name)], CAPTION, 14)
     tile = Image.new("RGB", (SIDE, size[1] + caption.height), PAPER)
-    tile.paste(draw(photo, as_result(scene, taxonomy)))
+    tile.paste(draw(photo, (scene.width, scene.height), *ground_truth(scene, taxonomy)))
     tile.paste(caption, (0, size[1]), caption)
     return tile
 

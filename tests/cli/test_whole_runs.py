@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from data_pipelines.datasets.drawn import TAXONOMY, draw_scene
-from diabolo_jax import Detector
+from diabolo_jax import Detector, Result
 from diabolo_jax.cli.demo import UNSEEN_SEEDS
-from diabolo_jax.visualization.sheet import as_result
+from diabolo_jax.visualization.sheet import ground_truth
 from tests.labels import plain_iou
 
 pytestmark = pytest.mark.slow
@@ -39,7 +39,8 @@ def test_the_demo_learns_unseen_scenes(tmp_path):
     assert json.loads((tmp_path / "evaluation.json").read_text())["role1"]["mean"] >= 98
     detector = Detector.load(tmp_path)
     for seed in UNSEEN_SEEDS:
-        truth = as_result(draw_scene(seed), TAXONOMY)
+        scene = draw_scene(seed)
+        truth = Result(None, scene.width, scene.height, *ground_truth(scene, TAXONOMY))
         assert in_words(detector(tmp_path / f"scenes/{seed}.png"), truth) == in_words(truth, truth)
     assert "drawn scenes" in printed
     assert printed.endswith(f"diabolo evaluate {tmp_path} --boxes=true\n")

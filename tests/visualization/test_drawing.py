@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from diabolo_jax.results import Instance, Interaction, Result
+from data_pipelines.formats.instances import Instance, Interaction
+from diabolo_jax import Result
 from diabolo_jax.visualization.drawing import PALETTE, draw, strokes, tags
 from diabolo_jax.visualization.drawing.room import Room
 
@@ -20,7 +21,7 @@ def test_boxes_and_arrows_have_their_subjects_colour_at_any_scale():
     ball = Instance((200, 100, 240, 140), "ball")
     rows = Interaction(1, "kick", 2), Interaction(0, "stand")
     photo = Image.new("RGB", (800, 400))
-    picture = draw(photo, Result(None, 400, 200, (*people, ball), rows))
+    picture = draw(photo, (400, 200), (*people, ball), rows)
     assert not photo.getbbox()
     assert picture.getpixel((70, 360)) == PALETTE[0]
     assert picture.getpixel((730, 360)) == picture.getpixel((440, 280)) == PALETTE[1]
@@ -58,8 +59,8 @@ def test_accents_are_drawn_however_they_are_encoded():
 def test_odd_pictures_and_odd_boxes_are_drawn(size):
     boxes = [(0, 0, *size), (0, 0, *size), (1, 1, 1, 1), (-50, -50, 9000, 9000)]
     rows = [Interaction(0, f"verb\n{n}" * 50, n % 4 or None, 3, 0.5) for n in range(30)]
-    result = Result(None, *size, tuple(Instance(box, "thing") for box in boxes), tuple(rows))
-    assert draw(Image.new("L", size), result).size == size
+    instances = [Instance(box, "thing") for box in boxes]
+    assert draw(Image.new("L", size), size, instances, rows).size == size
 
 
 @pytest.mark.parametrize("count", [3, 60])
@@ -71,7 +72,7 @@ def test_bystanders_hide_nothing_that_takes_part(count):
     crowd = tuple(Instance((x, y, x + 30, y + 60), "person", 0.5) for x, y in places)
     photo = Image.new("RGB", (480, 480), (90, 90, 90))
     alone, crowded = (
-        np.asarray(draw(photo, Result(None, 480, 480, instances, rows), 14), int)
+        np.asarray(draw(photo, photo.size, instances, rows, 14), int)
         for instances in (pair, pair + crowd)
     )
     assert (crowded[(alone == PALETTE[0]).all(2)] == PALETTE[0]).all()

@@ -1,13 +1,15 @@
-"""Draws a result on its photo: a colour for each subject, and an arrow to each of its targets."""
+"""Draws interactions on a photo: a colour for each subject, an arrow to each of its targets."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from PIL import Image
 
-from diabolo_jax.results import Result
+from data_pipelines.formats.instances import Instance, Interaction
+from data_pipelines.media.photos import Size
 from diabolo_jax.visualization.drawing import strokes, tags
 from diabolo_jax.visualization.drawing.room import Room
 from diabolo_jax.visualization.drawing.strokes import Colour, Points
@@ -45,15 +47,21 @@ class Link(NamedTuple):
     as_instrument: bool = False
 
 
-def draw(photo: Image.Image, result: Result, text_size: int | None = None) -> Image.Image:
-    """A new picture of the photo's size, which may be the result's photo at any scale.
+def draw(
+    photo: Image.Image,
+    size: Size,
+    instances: Sequence[Instance],
+    interactions: Sequence[Interaction],
+    text_size: int | None = None,
+) -> Image.Image:
+    """A new picture of the photo's size, whatever the `size` that the boxes are measured in.
 
     `text_size`, in pixels, also sets the width of the lines.
     """
-    scale = np.tile(np.divide(photo.size, (result.width, result.height)), 2)
-    boxes = np.reshape([each.box for each in result.instances], (-1, 4)) * scale
+    scale = np.tile(np.divide(photo.size, size), 2)
+    boxes = np.reshape([each.box for each in instances], (-1, 4)) * scale
     boxes = boxes.clip(0, photo.size * 2)
-    links, colours = _links(result), _colours(result)
+    links, colours = _links(interactions), _colours(instances, interactions)
     unit = text_size or _text_size(photo, len(links) + len(colours))
     arrows = {
         link: strokes.route(boxes[link.subject], boxes[link.other], unit, link.as_instrument)
@@ -61,7 +69,7 @@ def draw(photo: Image.Image, result: Result, text_size: int | None = None) -> Im
         if link.other is not None
     }
     clear = _kept_clear(boxes[[*colours]], len(boxes) - len(colours), unit)
-    placed = _place_tags(Room(photo.size, unit), result, boxes, links, arrows, colours, clear)
+    placed = _place_tags(Room(photo.size, unit), instances, boxes, links, arrows, colours, clear)
 
     bare = np.asarray(photo.convert("RGB"))
     canvas = bare.copy()
@@ -82,10 +90,10 @@ def draw(photo: Image.Image, result: Result, text_size: int | None = None) -> Im
     return picture
 
 
-def _links(result: Result) -> dict[Link, list[Line]]:
+def _links(interactions: Sequence[Interaction]) -> dict[Link, list[Line]]:
     """The likeliest come first, and so get the best places."""
     links: dict[Link, dict[str, Line]] = defaultdict(dict)
-    for each in sorted(result.interactions, key=lambda each: -(each.score or 0)):
+    for each in sorted(interactions, key=lambda each: -(each.score or 0)):
         if each.target is not None or each.instrument is None:
             line = Line(each.verb, each.score)
             links[Link(each.subject, each.target)].setdefault(each.verb, line)
@@ -100,14 +108,16 @@ def _first(most: int, lines: list[Line]) -> list[Line]:
     return lines if len(lines) <= most + 1 else [*lines[:most], Line(f"+{len(lines) - most} more")]
 
 
-def _colours(result: Result) -> dict[int, Colour]:
+def _colours(
+    instances: Sequence[Instance], interactions: Sequence[Interaction]
+) -> dict[int, Colour]:
     """Subjects go from left to right, which changes least between frames. Targets follow them."""
-    subjects = {each.subject for each in result.interactions}
-    ordered = sorted(subjects, key=lambda index: sum(result.instances[index].box[::2]))
+    subjects = {each.subject for each in interactions}
+    ordered = sorted(subjects, key=lambda index: sum(instances[index].box[::2]))
     colours: dict[int, Colour] = {
         index: PALETTE[place % len(PALETTE)] for place, index in enumerate(ordered)
     }
-    for each in result.interactions:
+    for each in interactions:
         for other in (each.target, each.instrument):
             if other is not None:
                 colours.setdefault(other, colours[each.subject])
@@ -135,7 +145,7 @@ class _Placed(NamedTuple):
 
 def _place_tags(
     room: Room,
-    result: Result,
+    instances: Sequence[Instance],
     boxes: np.ndarray,
     links: dict[Link, list[Line]],
     arrows: dict[Link, Points],
@@ -150,7 +160,7 @@ def _place_tags(
     placed = []
 
     def put_on_box(index: int) -> None:
-        instance, verbs = result.instances[index], links.get(Link(index, None), [])
+        instance, verbs = instances[index], links.get(Link(index, None), [])
         colour = colours.get(index, BYSTANDER)
         tag = tags.render(Line(instance.label, instance.score), verbs, colour, room.unit)
         if spot := room.on_box(tag.size, boxes[index], may_stray=index in colours):
