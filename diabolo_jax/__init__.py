@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from data_pipelines.errors import UserError
+    from data_pipelines.formats.instances import Instance, Interaction
     from diabolo_jax.inference.detector import Detector
-    from diabolo_jax.results import Instance, Interaction, Result
+    from diabolo_jax.inference.result import Result
     from diabolo_jax.settings import Thresholds
 
 __all__ = ["Detector", "Instance", "Interaction", "Result", "Thresholds", "UserError"]

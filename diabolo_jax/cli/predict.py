@@ -20,8 +20,8 @@ from diabolo_jax.files import is_stdout, is_stream, only_new, replacing
 from diabolo_jax.inference.detector import Detector
 from diabolo_jax.inference.given import boxes_for_files
 from diabolo_jax.inference.inputs import find_files, is_video
+from diabolo_jax.inference.result import Result
 from diabolo_jax.process import stdout_is_unread
-from diabolo_jax.results import Result
 from diabolo_jax.settings import Thresholds
 from diabolo_jax.visualization.gallery import DRAWN, FRAME, Gallery, is_made_here
 from diabolo_jax.visualization.label_studio import labelling_config, to_task

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from data_pipelines.errors import UserError
 from diabolo_jax.files import GrowingFile, is_stream, replacing, reporting_stop
-from diabolo_jax.results import Result
+from diabolo_jax.inference.result import Result
 from diabolo_jax.visualization.gallery import DRAWN_VIDEO, Gallery
 
 T = TypeVar("T")

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, Self, overload
 from data_pipelines.errors import UserError
 from data_pipelines.formats.boxes.reader import BoxFile
 from data_pipelines.formats.boxes.source import BoxSource
+from data_pipelines.formats.instances import Instance, Interaction
 from diabolo_jax.inference.frames import Frame, Photo, shot_of, shots_in, squares
 from diabolo_jax.inference.given import Boxes, boxes_for_files, from_instances, warn
 from diabolo_jax.inference.inputs import find_files, is_video
 from diabolo_jax.inference.postprocess import fill
-from diabolo_jax.results import Instance, Interaction, Result
+from diabolo_jax.inference.result import Result
 from diabolo_jax.settings import Thresholds
 
 if TYPE_CHECKING:

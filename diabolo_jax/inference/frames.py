@@ -19,7 +19,7 @@ from data_pipelines.formats.boxes.entries import Detection, Entry
 from data_pipelines.formats.boxes.reader import NOTHING, BoxFile, in_pixels
 from data_pipelines.media import photos
 from diabolo_jax.inference.inputs import is_video
-from diabolo_jax.results import Result
+from diabolo_jax.inference.result import Result
 
 Photo: TypeAlias = str | os.PathLike | bytes | IO[bytes] | Image.Image | np.ndarray
 """A file, by its path, its content or open; or pixels."""

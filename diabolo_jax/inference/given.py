@@ -9,9 +9,9 @@ from data_pipelines.formats.boxes.classes import spell
 from data_pipelines.formats.boxes.entries import Entry, check, malformed, to_detection
 from data_pipelines.formats.boxes.reader import BoxFile, Say, in_classes, read_boxes, report_bare
 from data_pipelines.formats.boxes.source import BoxSource
+from data_pipelines.formats.instances import Instance
 from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.inference.inputs import is_video
-from diabolo_jax.results import Instance
 
 Boxes = Iterable[Instance | Mapping[str, Any]]
 """One photo's. A mapping has `box`, `label` and, if you like, `score` and `meta`."""

@@ -8,11 +8,12 @@ import numpy as np
 from jaxtyping import Bool
 
 from data_pipelines.formats.boxes.entries import Detection
+from data_pipelines.formats.instances import Instance, Interaction
 from data_pipelines.media.photos import Size
 from data_pipelines.scene import NONE
 from data_pipelines.taxonomy import Taxonomy
+from diabolo_jax.inference.result import Result
 from diabolo_jax.inference.thresholds import plain_verb_scores
-from diabolo_jax.results import Instance, Interaction, Result
 from diabolo_jax.settings import Thresholds
 
 if TYPE_CHECKING:

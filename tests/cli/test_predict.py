@@ -16,8 +16,8 @@ from data_pipelines.media import videos
 from diabolo_jax import Detector
 from diabolo_jax.cli import demo
 from diabolo_jax.cli.streams import drawing
+from diabolo_jax.inference.result import Result
 from diabolo_jax.main import main
-from diabolo_jax.results import Result
 from diabolo_jax.visualization.gallery import Gallery
 from diabolo_jax.visualization.video_writer import VideoWriter
 from tests.data_pipelines.made_up import encode

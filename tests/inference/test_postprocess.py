@@ -4,10 +4,11 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from data_pipelines.formats.instances import Instance
 from data_pipelines.scene import NONE
 from data_pipelines.taxonomy import Category, Taxonomy, Verb
 from diabolo_jax.inference.postprocess import fill
-from diabolo_jax.results import Instance, Result
+from diabolo_jax.inference.result import Result
 from diabolo_jax.settings import Thresholds
 from diabolo_jax.structures import Detections, PaddedPredictions, Triplets
 

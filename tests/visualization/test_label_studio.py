@@ -4,7 +4,8 @@ from xml.etree import ElementTree
 from hypothesis import given
 from hypothesis import strategies as st
 
-from diabolo_jax.results import Instance, Interaction, Result
+from data_pipelines.formats.instances import Instance, Interaction
+from diabolo_jax.inference.result import Result
 from diabolo_jax.visualization.label_studio import labelling_config, to_task
 from tests.data_pipelines.own_labels import HEIGHT, WIDTH, content, read, settings_for, write
 

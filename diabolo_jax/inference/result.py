@@ -1,4 +1,4 @@
-"""What was found in one photo or frame."""
+"""The result for one photo or frame, as the API returns it."""
 
 import io
 import math
@@ -9,36 +9,12 @@ from typing import Any
 from PIL import Image
 
 from data_pipelines.errors import UserError
+from data_pipelines.formats.instances import Instance, Interaction
 from data_pipelines.media import photos
-
-Box = tuple[float, float, float, float]
-"""`x1, y1, x2, y2`, in pixels of the upright, full-size photo."""
 
 SMALL_SIDE, ENLARGED_SIDE = 480, 640
 """A photo with no side as long as the first is enlarged past the second, so that words fit."""
 NOTEBOOK_SIDE = 1024
-
-
-@dataclass(frozen=True)
-class Instance:
-    """A person or an object. A true label has no score."""
-
-    box: Box
-    label: str
-    score: float | None = None
-    meta: Any = field(default=None, hash=False)
-    """Anything of your own that came with a given box, such as its track."""
-
-
-@dataclass(frozen=True)
-class Interaction:
-    """`subject`, `target` and `instrument` are positions in `Result.instances`."""
-
-    subject: int
-    verb: str
-    target: int | None = None
-    instrument: int | None = None
-    score: float | None = None
 
 
 @dataclass(repr=False)
@@ -125,10 +101,10 @@ class Result:
         return f"{self.instances[index].label} {index}"
 
 
-def _fields(finding: Instance | Interaction) -> dict[str, Any]:
-    fields, optional = vars(finding), ("score", "meta")
+def _fields(entry: Instance | Interaction) -> dict[str, Any]:
+    fields, optional = vars(entry), ("score", "meta")
     return {key: x for key, x in fields.items() if key not in optional or x is not None}
 
 
-def _score(finding: Instance | Interaction) -> str:
-    return "" if finding.score is None else f"{finding.score:.2f}  "
+def _score(entry: Instance | Interaction) -> str:
+    return "" if entry.score is None else f"{entry.score:.2f}  "
