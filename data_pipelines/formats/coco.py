@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
-from jaxtyping import Float, Int
 
 from data_pipelines.datasets.releases import CocoPart
 from data_pipelines.datasets.source import Split
@@ -63,14 +61,6 @@ class Instances(NamedTuple):
 
     taxonomy: Taxonomy
     drafts: dict[str, Draft]
-
-
-class Results(NamedTuple):
-    """What a detector found in one photo."""
-
-    boxes: Float[np.ndarray, "detections 4"]
-    classes: Int[np.ndarray, " detections"]
-    scores: Float[np.ndarray, " detections"]
 
 
 def read_split(part: CocoPart, kept_out: Collection[str] = ()) -> Split:

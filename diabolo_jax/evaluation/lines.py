@@ -9,7 +9,7 @@ from pathlib import Path
 from data_pipelines.coverage import check_same_split
 from data_pipelines.errors import UserError
 from data_pipelines.formats.boxes.matching import match
-from data_pipelines.formats.own.entries import Entry, Interaction
+from data_pipelines.formats.own.entries import PhotoLabels, VerbLabel
 from data_pipelines.formats.own.json_lines import read_lines
 from data_pipelines.scene import Scene, Upright
 from data_pipelines.taxonomy import Id, Taxonomy
@@ -67,7 +67,7 @@ def _find_scenes(path: Path, names: list[str], scenes: Sequence[Scene]) -> dict[
     return {name: by_id[ids[0]] for name, ids in match(path, names, files).items() if ids}
 
 
-def _rows(entry: Entry, scene: Scene, taxonomy: Taxonomy) -> Iterator[Row]:
+def _rows(entry: PhotoLabels, scene: Scene, taxonomy: Taxonomy) -> Iterator[Row]:
     """One for each subject. A verb's score is that of its best interaction."""
     line, size = entry.line, (scene.width, scene.height)
     if line.width and (line.width, line.height) != size:
@@ -79,7 +79,7 @@ def _rows(entry: Entry, scene: Scene, taxonomy: Taxonomy) -> Iterator[Row]:
         index: [min(max(corner, 0), side) for corner, side in zip(each.box, size * 2, strict=True)]
         for index, each in enumerate(line.instances)
     }
-    done: dict[int, dict[str, list[Interaction]]] = defaultdict(lambda: defaultdict(list))
+    done: dict[int, dict[str, list[VerbLabel]]] = defaultdict(lambda: defaultdict(list))
     for each in line.interactions or ():
         each.score = 1 if each.score is None else each.score
         if not isinstance(each.score, int | float):

@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 from jaxtyping import Float
 
-from data_pipelines.formats.coco import Results
+from data_pipelines.formats.boxes.reader import BoxArrays
 from data_pipelines.formats.own.entries import MAX_INSTANCES
 from diabolo_jax.structures import Detections
 
@@ -14,7 +14,7 @@ Started = TypeVar("Started")
 
 
 def padded(
-    given: Sequence[Results], scales: Float[np.ndarray, "batch 2"], least: int
+    given: Sequence[BoxArrays], scales: Float[np.ndarray, "batch 2"], least: int
 ) -> Detections:
     """All of a batch's boxes, in the pixels of its squares.
 

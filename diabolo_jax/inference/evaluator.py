@@ -10,8 +10,8 @@ from jax.sharding import Mesh
 from tqdm import tqdm
 
 from data_pipelines.errors import UserError
+from data_pipelines.formats.boxes.reader import BoxArrays
 from data_pipelines.formats.boxes.source import BoxSource
-from data_pipelines.formats.coco import Results
 from data_pipelines.learned import SEEN
 from data_pipelines.records import Records
 from diabolo_jax.checkpoints.history import read_history
@@ -90,7 +90,7 @@ class Evaluator:
 
     def evaluate(self, saved: LoadedModel, boxes: BoxSource | None = None) -> Evaluation:
         """`boxes` is `true`, a COCO results file, or None for the model's own."""
-        given: list[Results] | None = None
+        given: list[BoxArrays] | None = None
         if _kind(boxes) == "true":
             given = [true_boxes(scene) for scene in self.scenes]
         elif boxes is not None:
@@ -103,7 +103,7 @@ class Evaluator:
         saved: LoadedModel,
         records: Records,
         photos: range,
-        given: list[Results] | None = None,
+        given: list[BoxArrays] | None = None,
     ) -> list[PhotoPredictions]:
         """What the model sees in some photos, of the split or of other records."""
         from data_pipelines import pipeline  # It imports TensorFlow, which training puts off.

@@ -15,8 +15,9 @@ import numpy as np
 from PIL import Image
 
 from data_pipelines.errors import UserError
-from data_pipelines.formats.boxes.entries import Detection, Entry
-from data_pipelines.formats.boxes.reader import NOTHING, BoxFile, in_pixels
+from data_pipelines.formats.boxes.entries import PhotoBoxes
+from data_pipelines.formats.boxes.reader import NO_BOXES, BoxFile, in_pixels
+from data_pipelines.formats.instances import Instance
 from data_pipelines.media import photos
 from diabolo_jax.inference.inputs import is_video
 from diabolo_jax.inference.result import Result
@@ -34,7 +35,7 @@ class Frame(NamedTuple):
     image: str | None = None
     frame: int | None = None
     time: float | None = None
-    given: Entry | None = None
+    given: PhotoBoxes | None = None
 
 
 class LetterboxedImage(NamedTuple):
@@ -42,11 +43,11 @@ class LetterboxedImage(NamedTuple):
 
     pixels: photos.Pixels
     extent: photos.Size
-    given: list[Detection] | None
+    given: list[Instance] | None
     blank: Result
 
 
-def shot_of(photo: Photo, given: Entry | None = None) -> Frame:
+def shot_of(photo: Photo, given: PhotoBoxes | None = None) -> Frame:
     """Pixels are copied at once, since a camera's loop may fill the same buffer again."""
     if isinstance(photo, str | os.PathLike):
         file = os.path.expanduser(photo)  # noqa: PTH111 - Path would rewrite the rest of it.
@@ -74,7 +75,7 @@ def shots_in(
             is_film = isinstance(each, str) and is_video(each)
             for shot in _frames(str(each), every) if is_film else [shot_of(each)]:
                 key = str(shot.image), shot.frame
-                yield shot._replace(given=boxes.entries.get(key, NOTHING)) if boxes else shot
+                yield shot._replace(given=boxes.entries.get(key, NO_BOXES)) if boxes else shot
         except UserError as fault:
             yield fault
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from data_pipelines.errors import UserError
 from data_pipelines.formats.boxes.classes import spell
-from data_pipelines.formats.boxes.entries import Entry, check, malformed, to_detection
+from data_pipelines.formats.boxes.entries import PhotoBoxes, check, malformed, to_detection
 from data_pipelines.formats.boxes.reader import BoxFile, Say, in_classes, read_boxes, report_bare
 from data_pipelines.formats.boxes.source import BoxSource
 from data_pipelines.formats.instances import Instance
@@ -17,7 +17,7 @@ Boxes = Iterable[Instance | Mapping[str, Any]]
 """One photo's. A mapping has `box`, `label` and, if you like, `score` and `meta`."""
 
 
-def from_instances(boxes: Boxes, taxonomy: Taxonomy) -> Entry:
+def from_instances(boxes: Boxes, taxonomy: Taxonomy) -> PhotoBoxes:
     try:
         given = [vars(each) if isinstance(each, Instance) else each for each in boxes]
         detections = [to_detection(_plain(each), "boxes") for each in given]
@@ -25,7 +25,7 @@ def from_instances(boxes: Boxes, taxonomy: Taxonomy) -> Entry:
         raise malformed("boxes", error) from None
     if numbers := [each.label for each in detections if isinstance(each.label, int)]:
         raise UserError(f"boxes: give each class by its name, not as a number like {numbers[0]}.")
-    check(entry := Entry("", "boxes", detections))
+    check(entry := PhotoBoxes("", "boxes", detections))
     names = spell({each.label: str(each.label) for each in detections}, taxonomy)
     return in_classes([entry], names, taxonomy, lambda text: warn(f"boxes: {text}"))[0]
 

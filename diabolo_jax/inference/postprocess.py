@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from jaxtyping import Bool
 
-from data_pipelines.formats.boxes.entries import Detection
 from data_pipelines.formats.instances import Instance, Interaction
 from data_pipelines.media.photos import Size
 from data_pipelines.scene import NONE
@@ -29,7 +28,7 @@ def fill(
     extent: Size,
     taxonomy: Taxonomy,
     thresholds: Thresholds,
-    given: Sequence[Detection] | None = None,
+    given: Sequence[Instance] | None = None,
 ) -> Result:
     """`blank` with what passes the thresholds, in its own pixels.
 

@@ -12,14 +12,14 @@ import numpy as np
 from data_pipelines.batch import Photos
 from data_pipelines.coverage import check_same_split
 from data_pipelines.formats.boxes.reader import (
-    NOTHING,
+    NO_BOXES,
+    BoxArrays,
     as_arrays,
     in_pixels,
     read_boxes,
     report_bare,
 )
 from data_pipelines.formats.boxes.source import BoxSource
-from data_pipelines.formats.coco import Results
 from data_pipelines.records import Records
 from data_pipelines.scene import NONE, Scene
 from data_pipelines.taxonomy import Id, Taxonomy
@@ -47,14 +47,14 @@ class PhotoPredictions(NamedTuple):
     triplet_scores: np.ndarray
 
 
-def true_boxes(scene: Scene) -> Results:
+def true_boxes(scene: Scene) -> BoxArrays:
     real = ~scene.crowd & ~scene.ignored
-    return Results(scene.boxes[real], scene.classes[real], np.ones(real.sum()))
+    return BoxArrays(scene.boxes[real], scene.classes[real], np.ones(real.sum()))
 
 
 def given_boxes(
     source: BoxSource, scenes: Sequence[Scene], records: Records, settings: Settings
-) -> list[Results]:
+) -> list[BoxArrays]:
     """For each of `scenes`, which are some or all of those in the records."""
     say, data = partial(print, file=sys.stderr), settings.data
     folder = (
@@ -69,7 +69,7 @@ def given_boxes(
     entries = {id: entry for (id, _), entry in boxes.entries.items()}
     check_same_split(f"The boxes in {source.path}", [*entries, *boxes.strays], photos)
     report_bare(source.path, [str(scene.id) for scene in scenes], boxes, say)
-    found = (in_pixels(entries.get(str(x.id), NOTHING), x.id, (x.width, x.height)) for x in scenes)
+    found = (in_pixels(entries.get(str(x.id), NO_BOXES), x.id, (x.width, x.height)) for x in scenes)
     return [as_arrays(detections, records.taxonomy) for detections in found]
 
 
@@ -77,7 +77,7 @@ def find_in_split(
     predict: Callable[..., PaddedPredictions],
     batches: Iterable[Photos],
     scenes: Sequence[Scene],
-    given: Sequence[Results] | None,
+    given: Sequence[BoxArrays] | None,
 ) -> Iterator[PaddedPredictions]:
     """What is in each photo, in order, in its own pixels. Padding is not yet left out."""
     sizes = np.array([(scene.width, scene.height) for scene in scenes], np.float32)

@@ -14,19 +14,19 @@ from data_pipelines.formats.own.entries import MAX_INSTANCES
 from data_pipelines.media.photos import Size
 
 
-class Detection(msgspec.Struct, gc=False):
+class GivenBox(msgspec.Struct, gc=False):
     box: tuple[float, float, float, float]
     label: str | int
     score: float = 1.0
     meta: Any = None
 
 
-class Entry(NamedTuple):
+class PhotoBoxes(NamedTuple):
     photo: str
     """A path, a name or an id."""
     where: str
     """The file and the place in it, for messages."""
-    detections: list[Detection]
+    detections: list[GivenBox]
     frame: int | None = None
     size: Size | None = None
     """Of the photo that they were found on, where the file tells."""
@@ -34,18 +34,18 @@ class Entry(NamedTuple):
     """Whether the boxes are fractions of the photo's sides, and not pixels."""
 
 
-def to_detection(fields: Mapping[str, Any], where: str) -> Detection:
+def to_detection(fields: Mapping[str, Any], where: str) -> GivenBox:
     """A score under a name of another detector's must not be taken for a missing one, and so 1."""
     given = {key: value for key, value in fields.items() if value is not None}
     scores = [key for key in given if re.fullmatch("score|conf(idence)?", key, re.IGNORECASE)]
     if scores:
         given["score"] = given["score" if "score" in scores else scores[0]]
-    for key in () if scores else sorted(given.keys() - Detection.__struct_fields__):
+    for key in () if scores else sorted(given.keys() - GivenBox.__struct_fields__):
         is_fraction = isinstance(given[key], float) and 0 <= given[key] < 1
         if is_fraction or re.search("score|conf|prob", key, re.IGNORECASE):
             raise UserError(f'{where}: if {key!r} is a score, call it "score". Or put it in meta.')
     try:
-        return msgspec.convert(given, Detection, strict=False)
+        return msgspec.convert(given, GivenBox, strict=False)
     except msgspec.ValidationError as error:
         raise malformed(where, error) from None
 
@@ -55,7 +55,7 @@ def malformed(where: str, error: Exception) -> UserError:
     return UserError(f"{where}: give each box as {example} ({error}).")
 
 
-def check(entry: Entry) -> None:
+def check(entry: PhotoBoxes) -> None:
     where, detections = entry.where, entry.detections
     if len(detections) > MAX_INSTANCES:
         raise UserError(

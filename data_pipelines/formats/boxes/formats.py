@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from data_pipelines.errors import UserError
-from data_pipelines.formats.boxes.entries import Detection, Entry, read_text, tidy, to_detection
+from data_pipelines.formats.boxes.entries import GivenBox, PhotoBoxes, read_text, tidy, to_detection
 from data_pipelines.formats.coco import Index
 from data_pipelines.taxonomy import Id
 
@@ -49,7 +49,7 @@ class _Result(msgspec.Struct, gc=False):
     meta: Any = None
 
 
-def read_entries(path: Path, index: Index | None, stems: Container[str]) -> list[Entry]:
+def read_entries(path: Path, index: Index | None, stems: Container[str]) -> list[PhotoBoxes]:
     """Of a folder, only the files with one of those stems are opened."""
     if path.is_dir():
         if not (files := sorted(path.rglob("[!.]*.txt"))):
@@ -71,13 +71,13 @@ def read_entries(path: Path, index: Index | None, stems: Container[str]) -> list
     return [_from_yolo(path, path.stem, text)]
 
 
-def _from_coco(path: Path, text: str, index: Index | None) -> list[Entry]:
+def _from_coco(path: Path, text: str, index: Index | None) -> list[PhotoBoxes]:
     try:
         results = msgspec.json.decode(text, type=list[_Result], strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         raise _unknown(path, error, text) from None
     images = {str(each.id): each for each in index.images} if index else {}
-    entries: dict[str, Entry] = {}
+    entries: dict[str, PhotoBoxes] = {}
     for number, each in enumerate(results, 1):
         id, size = str(each.image_id), None
         photo = (each.file_name or id).strip()
@@ -89,15 +89,15 @@ def _from_coco(path: Path, text: str, index: Index | None) -> list[Entry]:
                 raise UserError(f"{path}: --box-photos lacks image_id {id}. Give the right file.")
             photo, size = images[id].file_name or id, (images[id].width, images[id].height)
         if photo not in entries:
-            entries[photo] = Entry(photo, f"{path}, photo {photo}", [], size=size)
+            entries[photo] = PhotoBoxes(photo, f"{path}, photo {photo}", [], size=size)
         x, y, width, height = each.bbox
         box = x, y, round(x + width, 6), round(y + height, 6)
         label = each.category_name or each.category_id
-        entries[photo].detections.append(Detection(box, label, score, each.meta))
+        entries[photo].detections.append(GivenBox(box, label, score, each.meta))
     return list(entries.values())
 
 
-def _from_lines(path: Path, text: str) -> Iterator[Entry]:
+def _from_lines(path: Path, text: str) -> Iterator[PhotoBoxes]:
     for number, content in enumerate(text.split("\n"), 1):
         # Files that were joined have a byte-order mark at the start of each part.
         if not (content := content.removeprefix("\ufeff").strip()):
@@ -109,10 +109,10 @@ def _from_lines(path: Path, text: str) -> Iterator[Entry]:
             raise _unknown(where, error, "" if '"instances"' in text else text) from None
         size = (line.width, line.height) if line.width and line.height else None
         detections = [to_detection(each, where) for each in line.instances]
-        yield Entry(line.image, where, detections, line.frame, size)
+        yield PhotoBoxes(line.image, where, detections, line.frame, size)
 
 
-def _from_yolo(path: Path, photo: str, text: str) -> Entry:
+def _from_yolo(path: Path, photo: str, text: str) -> PhotoBoxes:
     """Ultralytics adds the score with `save_conf`, and then the track's id when it tracks."""
     detections = []
     for number, line in enumerate(text.splitlines(), 1):
@@ -132,8 +132,8 @@ def _from_yolo(path: Path, photo: str, text: str) -> Entry:
             ) from None
         box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
         meta = {"track_id": int(rest[1])} if rest[1:] else None
-        detections.append(Detection(box, int(label), rest[0] if rest else 1.0, meta))
-    return Entry(photo, str(path), detections, normalised=True)
+        detections.append(GivenBox(box, int(label), rest[0] if rest else 1.0, meta))
+    return PhotoBoxes(photo, str(path), detections, normalised=True)
 
 
 def _unknown(where: object, fault: object, text: str) -> UserError:

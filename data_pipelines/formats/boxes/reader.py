@@ -6,30 +6,40 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float, Int
 from msgspec.structs import replace
 
 from data_pipelines.errors import UserError
 from data_pipelines.formats.boxes import matching
 from data_pipelines.formats.boxes.classes import name_labels
-from data_pipelines.formats.boxes.entries import Detection, Entry, check
+from data_pipelines.formats.boxes.entries import PhotoBoxes, check
 from data_pipelines.formats.boxes.formats import read_entries
 from data_pipelines.formats.boxes.source import BoxSource
-from data_pipelines.formats.coco import Results, read_index
+from data_pipelines.formats.coco import read_index
+from data_pipelines.formats.instances import Instance
 from data_pipelines.media.photos import Size
 from data_pipelines.taxonomy import Id, Taxonomy
 
 Say = Callable[[str], object]
 """Hears of whatever is left out."""
 
-NOTHING = Entry("", "", [])
+NO_BOXES = PhotoBoxes("", "", [])
 """For a photo without an entry, on which the detector found nothing."""
 
 
 class BoxFile(NamedTuple):
-    entries: dict[tuple[str, int | None], Entry]
+    entries: dict[tuple[str, int | None], PhotoBoxes]
     """By photo and frame. Every label is a class of the model."""
     strays: list[str]
     """What the file calls the photos that were not asked for."""
+
+
+class BoxArrays(NamedTuple):
+    """What a detector found in one photo."""
+
+    boxes: Float[np.ndarray, "detections 4"]
+    classes: Int[np.ndarray, " detections"]
+    scores: Float[np.ndarray, " detections"]
 
 
 def read_boxes(
@@ -62,7 +72,7 @@ def read_boxes(
             f"Its classes are {', '.join(taxonomy.classes)}."
         )
     wanted = [entry for entry in entries if owners[entry.photo]]
-    found: dict[tuple[str, int | None], Entry] = {}
+    found: dict[tuple[str, int | None], PhotoBoxes] = {}
     for entry in in_classes(wanted, names, taxonomy, lambda text: say(f"{path}: {text}")):
         for photo in owners[entry.photo]:
             if photo in videos and entry.frame is None:
@@ -80,8 +90,8 @@ def read_boxes(
 
 
 def in_classes(
-    entries: Iterable[Entry], names: dict[Id, str], taxonomy: Taxonomy, say: Say
-) -> list[Entry]:
+    entries: Iterable[PhotoBoxes], names: dict[Id, str], taxonomy: Taxonomy, say: Say
+) -> list[PhotoBoxes]:
     """With their labels named, and without the boxes of classes that the model lacks."""
     known, lacking, kept = set(taxonomy.classes), Counter[str](), []
     for entry in entries:
@@ -96,23 +106,22 @@ def in_classes(
     return kept
 
 
-def in_pixels(entry: Entry, photo: object, size: Size) -> list[Detection]:
+def in_pixels(entry: PhotoBoxes, photo: object, size: Size) -> list[Instance]:
     """`size` is that of the upright photo."""
     if entry.size and entry.size != size:
         raise UserError(
             f"{photo} is {size[0]} x {size[1]} when upright, but its boxes are for {entry.size[0]} "
             f"x {entry.size[1]}. Detect them on the upright, full-size photo."
         )
-    if not entry.normalised:
-        return entry.detections
-    return [
-        replace(each, box=tuple(np.multiply(each.box, size * 2).round(2).tolist()))
-        for each in entry.detections
-    ]
+    boxes = [each.box for each in entry.detections]
+    if entry.normalised:
+        boxes = [tuple(np.multiply(box, size * 2).round(2).tolist()) for box in boxes]
+    pairs = zip(boxes, entry.detections, strict=True)
+    return [Instance(box, str(each.label), each.score, each.meta) for box, each in pairs]
 
 
-def as_arrays(detections: Sequence[Detection], taxonomy: Taxonomy) -> Results:
-    return Results(
+def as_arrays(detections: Sequence[Instance], taxonomy: Taxonomy) -> BoxArrays:
+    return BoxArrays(
         np.array([each.box for each in detections], float).reshape(-1, 4),
         np.array([taxonomy.classes.index(each.label) for each in detections], np.int32),
         np.array([each.score for each in detections], float),

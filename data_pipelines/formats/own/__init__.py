@@ -6,7 +6,7 @@ from typing import Literal, cast
 
 from data_pipelines.datasets.source import Source, Split
 from data_pipelines.errors import UserError
-from data_pipelines.formats.own import by_names
+from data_pipelines.formats.own import splits
 from data_pipelines.formats.own.label_file import LabelFile
 from data_pipelines.identity import coco_id_in
 from data_pipelines.scene import Upright
@@ -45,7 +45,7 @@ def coco_ids(settings: DataSettings) -> set[str]:
 
 def _read(file: LabelFile, settings: DataSettings, side: str) -> Split:
     if (settings.split_rule, settings.eval_split) == ("names", "val"):
-        by_names.mark_val(file.entries)
+        splits.mark_val_by_names(file.entries)
     split = file.read(settings.eval_split, side)
     groups = {entry.photo: str(entry.line.group or "") for entry in file.entries}
     by_id = {str(scene.id): groups[cast(Upright, scene.image).path] for scene in split.scenes}

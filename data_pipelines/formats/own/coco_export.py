@@ -18,9 +18,9 @@ from data_pipelines.formats.own.addresses import (
     names_a_file,
 )
 from data_pipelines.formats.own.entries import (
-    Entry,
-    Instance,
-    Line,
+    BoxLabel,
+    LabelLine,
+    PhotoLabels,
     box_between,
     checked,
     has_controls,
@@ -68,7 +68,7 @@ class _Keys(msgspec.Struct):
     annotations: list[msgspec.Raw]
 
 
-def read_export(file: Path, folder: Path, dropped: Dropped) -> Iterator[Entry]:
+def read_export(file: Path, folder: Path, dropped: Dropped) -> Iterator[PhotoLabels]:
     """A category without a box, such as the one that Roboflow puts above the rest, is no class."""
     export = read_json(file, _Export, _KIND)
     for key in ("images", "categories"):
@@ -97,18 +97,20 @@ def read_export(file: Path, folder: Path, dropped: Dropped) -> Iterator[Entry]:
     for (place, line), photo in zip(usable.items(), photos, strict=True):
         if not line.instances:
             dropped[BACKGROUND].append(f"{photo} ({place})")
-        yield checked(Entry(file, place, as_spelt_on_disk(photo.parent, photo.name), line))
+        yield checked(PhotoLabels(file, place, as_spelt_on_disk(photo.parent, photo.name), line))
 
 
-def _line(image: _Image) -> Line:
+def _line(image: _Image) -> LabelLine:
     # Roboflow names each augmented copy of `a.jpg` as `a_jpg.rf.HASH.jpg`. They share a side.
     original = re.match(r"(.+)\.rf\.\w+\.\w+\s*$", image.file_name)
-    line = Line(image.file_name.strip(), [], group=original[1] if original else None)
+    line = LabelLine(image.file_name.strip(), [], group=original[1] if original else None)
     line.width, line.height = image.width or None, image.height or None
     return line
 
 
-def _add_box(annotation: _Annotation, lines: Mapping[str, Line], names: Mapping[str, str]) -> bool:
+def _add_box(
+    annotation: _Annotation, lines: Mapping[str, LabelLine], names: Mapping[str, str]
+) -> bool:
     """Adds it to its photo's line. False if it has no box."""
     photo, category = str(annotation.image_id), str(annotation.category_id)
     for key, id, known in (("images", photo, lines), ("categories", category, names)):
@@ -127,7 +129,7 @@ def _add_box(annotation: _Annotation, lines: Mapping[str, Line], names: Mapping[
         x, y, width, height = x + (width - height) / 2, y + (height - width) / 2, height, width
     crowd = bool(annotation.iscrowd or annotation.ignore)
     box = box_between(x, y, x + width, y + height)
-    lines[photo].instances.append(Instance(box, names[category], crowd))
+    lines[photo].instances.append(BoxLabel(box, names[category], crowd))
     return True
 
 

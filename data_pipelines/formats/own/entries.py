@@ -26,7 +26,7 @@ class Strict(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     """A misspelt key would lose labels without a word, so none is passed over."""
 
 
-class Instance(Strict):
+class BoxLabel(Strict):
     box: Box
     label: str
     crowd: bool = False
@@ -36,7 +36,7 @@ class Instance(Strict):
     meta: Any = None
 
 
-class Interaction(Strict):
+class VerbLabel(Strict):
     subject: int
     verb: str
     target: int | None = None
@@ -45,12 +45,12 @@ class Interaction(Strict):
     meta: Any = None
 
 
-class Line(Strict):
+class LabelLine(Strict):
     """What `predict` writes. Its `score`, `frame` and `time` are let be, as is a user's `meta`."""
 
     image: str
-    instances: list[Instance]
-    interactions: list[Interaction] | None = None
+    instances: list[BoxLabel]
+    interactions: list[VerbLabel] | None = None
     """None where the photo has boxes only, and nothing is known of its verbs."""
     width: Pixels | None = None
     height: Pixels | None = None
@@ -61,14 +61,14 @@ class Line(Strict):
     meta: Any = None
 
 
-class Entry(NamedTuple):
+class PhotoLabels(NamedTuple):
     """A line that has been checked, with its names tidied."""
 
     file: Path
     place: str
     """Such as `line 3` or `task 17`."""
     photo: Path
-    line: Line
+    line: LabelLine
     in_percent: bool = False
     """Whether the boxes are percentages of the photo's sides, and not pixels."""
 
@@ -76,7 +76,7 @@ class Entry(NamedTuple):
         return UserError(f"{self.file}, {self.place}: {message}")
 
 
-def checked(entry: Entry) -> Entry:
+def checked(entry: PhotoLabels) -> PhotoLabels:
     """Tidies the entry's line in place, and raises at its first mistake."""
     line = entry.line
     try:
@@ -134,7 +134,7 @@ def explain(error: msgspec.ValidationError, keys: tuple[str, ...]) -> str:
     )
 
 
-def _check_limits(line: Line) -> None:
+def _check_limits(line: LabelLine) -> None:
     for what, count, limit in (
         ("instances", len(line.instances), MAX_INSTANCES),
         ("interactions", len(line.interactions or ()), MAX_INTERACTIONS),
@@ -148,7 +148,7 @@ def _check_limits(line: Line) -> None:
         raise UserError("give both width and height, or neither.")
 
 
-def _tidy(line: Line) -> None:
+def _tidy(line: LabelLine) -> None:
     for instance in line.instances:
         instance.label = tidy_name(instance.label)
     for interaction in line.interactions or ():
@@ -160,7 +160,7 @@ def _tidy(line: Line) -> None:
         raise UserError(f"the split is {line.split[:MAX_NAME]!r}. Write train, val or test.")
 
 
-def _check_pixels(line: Line) -> None:
+def _check_pixels(line: LabelLine) -> None:
     if 0 < max((max(instance.box) for instance in line.instances), default=0) <= 1:
         raise UserError(
             "every coordinate is at most 1, so the boxes are probably fractions of the photo. "
@@ -168,7 +168,7 @@ def _check_pixels(line: Line) -> None:
         )
 
 
-def _check_boxes(instances: list[Instance]) -> None:
+def _check_boxes(instances: list[BoxLabel]) -> None:
     for index, instance in enumerate(instances):
         x1, y1, x2, y2 = instance.box
         if not math.isfinite(x1 + y1 + x2 + y2):
@@ -181,7 +181,7 @@ def _check_boxes(instances: list[Instance]) -> None:
             )
 
 
-def _check_interaction(interaction: Interaction, instances: list[Instance]) -> None:
+def _check_interaction(interaction: VerbLabel, instances: list[BoxLabel]) -> None:
     subject, verb = interaction.subject, interaction.verb
     others = {"target": interaction.target, "instrument": interaction.instrument}
     for role, index in ({"subject": subject} | others).items():

@@ -8,7 +8,7 @@ from data_pipelines.errors import UserError
 from data_pipelines.formats.draft import Dropped
 from data_pipelines.formats.files import read_bytes, refuse_repeated_keys
 from data_pipelines.formats.own.coco_export import read_export
-from data_pipelines.formats.own.entries import Entry
+from data_pipelines.formats.own.entries import PhotoLabels
 from data_pipelines.formats.own.json_lines import read_lines
 from data_pipelines.formats.own.label_studio_tasks import read_tasks
 
@@ -18,7 +18,7 @@ FORMATS = """These formats are read, as UTF-8 (docs/labels.md):
   COCO's JSON, as CVAT, Roboflow and Label Studio export it, for boxes alone"""
 
 
-def read_entries(file: Path, folder: Path, dropped: Dropped) -> Iterator[Entry]:
+def read_entries(file: Path, folder: Path, dropped: Dropped) -> Iterator[PhotoLabels]:
     """Goes by the keys that occur, so that a damaged file gets the message of its own format."""
     with file.open(encoding="utf-8", errors="replace") as text:
         start = text.read(4096).replace("\ufeff", "").lstrip()[:1]

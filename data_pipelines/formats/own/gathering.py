@@ -9,7 +9,7 @@ from typing import Literal
 
 from data_pipelines.errors import UserError
 from data_pipelines.formats.files import read_bytes, read_json, refuse_repeated_keys
-from data_pipelines.formats.own.entries import Entry, Interaction, Strict, tidy_name
+from data_pipelines.formats.own.entries import PhotoLabels, Strict, VerbLabel, tidy_name
 from data_pipelines.taxonomy import Category, Protocol, Targets, Taxonomy, Verb
 
 NAME = "own"
@@ -26,7 +26,7 @@ class Given(Strict):
     exclusive: dict[str, list[str]] = {}  # noqa: RUF012 (msgspec copies it)
 
 
-def gather(entries: Sequence[Entry], file: Path | None) -> Taxonomy:
+def gather(entries: Sequence[PhotoLabels], file: Path | None) -> Taxonomy:
     """Names are sorted, so that the order of the lines changes nothing."""
     given = _read_given(file) if file else Given()
     classes = _names("class", given.classes, _classes(entries), file)
@@ -75,19 +75,22 @@ def _read_given(file: Path) -> Given:
         raise UserError(f"{file}: {error}") from None
 
 
-def _classes(entries: Iterable[Entry]) -> Iterator[tuple[Entry, str]]:
+def _classes(entries: Iterable[PhotoLabels]) -> Iterator[tuple[PhotoLabels, str]]:
     return ((entry, instance.label) for entry in entries for instance in entry.line.instances)
 
 
-def _rows(entries: Iterable[Entry]) -> Iterator[tuple[Entry, Interaction]]:
+def _rows(entries: Iterable[PhotoLabels]) -> Iterator[tuple[PhotoLabels, VerbLabel]]:
     return ((entry, row) for entry in entries for row in entry.line.interactions or ())
 
 
 def _names(
-    kind: str, given: Iterable[str] | None, uses: Iterable[tuple[Entry, str]], file: Path | None
+    kind: str,
+    given: Iterable[str] | None,
+    uses: Iterable[tuple[PhotoLabels, str]],
+    file: Path | None,
 ) -> tuple[str, ...]:
     """The given names, which must cover those in use; or else those in use."""
-    first_use: dict[str, Entry] = {}
+    first_use: dict[str, PhotoLabels] = {}
     for entry, name in uses:
         first_use.setdefault(name, entry)
     names = tuple(sorted(first_use) if given is None else dict.fromkeys(given))
@@ -103,7 +106,7 @@ def _names(
     return names
 
 
-def _role_counts(entries: Sequence[Entry], given: Given, file: Path | None) -> dict[str, int]:
+def _role_counts(entries: Sequence[PhotoLabels], given: Given, file: Path | None) -> dict[str, int]:
     """0 for a verb that never has a target, 2 for one that ever has an instrument, or else 1."""
     counts: dict[str, int] = defaultdict(int)
     for verb, roles in (given.verbs or {}).items():
@@ -118,7 +121,7 @@ def _role_counts(entries: Sequence[Entry], given: Given, file: Path | None) -> d
 
 
 def _categories(
-    entries: Sequence[Entry], subjects: Sequence[str], given: Given
+    entries: Sequence[PhotoLabels], subjects: Sequence[str], given: Given
 ) -> dict[str, Category]:
     """A verb may take the kinds of target that it has in the labels: subjects, objects or both."""
     aims: dict[str, set[bool]] = defaultdict(set)
@@ -137,7 +140,7 @@ def _categories(
     return categories
 
 
-def _has_several_targets(entry: Entry) -> bool:
+def _has_several_targets(entry: PhotoLabels) -> bool:
     filled = {
         (row.subject, row.verb, slot, other)
         for row in entry.line.interactions or ()
@@ -147,7 +150,7 @@ def _has_several_targets(entry: Entry) -> bool:
     return len({role[:3] for role in filled}) < len(filled)
 
 
-def _check_expressible(entries: Sequence[Entry], taxonomy: Taxonomy) -> None:
+def _check_expressible(entries: Sequence[PhotoLabels], taxonomy: Taxonomy) -> None:
     """Refuses labels that a model of this taxonomy could never predict."""
     exclusive = {
         verb.name: verb.category.name for verb in taxonomy.verbs if verb.category.exclusive

@@ -11,10 +11,10 @@ from data_pipelines.errors import UserError
 from data_pipelines.formats.files import refuse_repeated_keys
 from data_pipelines.formats.own.addresses import as_spelt_on_disk
 from data_pipelines.formats.own.entries import (
-    Entry,
-    Instance,
-    Interaction,
-    Line,
+    BoxLabel,
+    LabelLine,
+    PhotoLabels,
+    VerbLabel,
     checked,
     explain,
     has_controls,
@@ -23,10 +23,10 @@ from data_pipelines.formats.own.entries import (
 MAX_LINE = 1_000_000
 """Characters."""
 
-_DECODER = msgspec.json.Decoder(Line, strict=False)
+_DECODER = msgspec.json.Decoder(LabelLine, strict=False)
 
 
-def read_lines(file: Path, folder: Path) -> Iterator[Entry]:
+def read_lines(file: Path, folder: Path) -> Iterator[PhotoLabels]:
     """Each photo's path starts at `folder`."""
     # Bytes that are not UTF-8 are carried along, to be refused with the number of their line.
     with file.open(encoding="utf-8", errors="surrogateescape") as lines:
@@ -37,10 +37,10 @@ def read_lines(file: Path, folder: Path) -> Iterator[Entry]:
                 photo = _photo(line, folder)
             except UserError as error:
                 raise UserError(f"{file}, line {number}: {error}") from None
-            yield checked(Entry(file, f"line {number}", photo, line))
+            yield checked(PhotoLabels(file, f"line {number}", photo, line))
 
 
-def _decode(text: str) -> Line | None:
+def _decode(text: str) -> LabelLine | None:
     if len(text.removesuffix("\n")) > MAX_LINE:
         raise UserError(
             f"it is over the limit of {MAX_LINE:,} characters. Write one photo on each line."
@@ -54,8 +54,8 @@ def _decode(text: str) -> Line | None:
     except UnicodeError:
         raise UserError("it is not UTF-8. Save the file as UTF-8.") from None
     except msgspec.ValidationError as error:
-        inner = Instance if "`$.instances[" in str(error) else Line
-        part = Interaction if "`$.interactions[" in str(error) else inner
+        inner = BoxLabel if "`$.instances[" in str(error) else LabelLine
+        part = VerbLabel if "`$.interactions[" in str(error) else inner
         raise UserError(explain(error, part.__struct_fields__)) from None
     except (msgspec.DecodeError, RecursionError) as error:
         raise UserError(
@@ -63,7 +63,7 @@ def _decode(text: str) -> Line | None:
         ) from None
 
 
-def _photo(line: Line, folder: Path) -> Path:
+def _photo(line: LabelLine, folder: Path) -> Path:
     name = line.image.strip().replace("\\", "/")
     if not name or has_controls(name):
         raise UserError(

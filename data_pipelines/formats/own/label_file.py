@@ -16,7 +16,7 @@ from data_pipelines.datasets.source import Split
 from data_pipelines.errors import MissingDataError, UserError
 from data_pipelines.formats.draft import MISSING_PHOTOS, UNREADABLE_PHOTOS, Dropped
 from data_pipelines.formats.own import splits
-from data_pipelines.formats.own.entries import Entry
+from data_pipelines.formats.own.entries import PhotoLabels
 from data_pipelines.formats.own.formats import FORMATS, read_entries
 from data_pipelines.formats.own.gathering import gather, lookalikes
 from data_pipelines.media import photos
@@ -32,7 +32,7 @@ MARGIN = 0.1
 
 
 class _Content(NamedTuple):
-    entries: list[Entry]
+    entries: list[PhotoLabels]
     taxonomy: Taxonomy
     dropped: dict[str, list[str]]
 
@@ -52,7 +52,7 @@ class LabelFile:
             )
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[PhotoLabels]:
         return self._content.entries
 
     def state(self) -> str:
@@ -94,7 +94,7 @@ class LabelFile:
         return content._replace(entries=entries)
 
     def _scenes(
-        self, entries: list[Entry], taxonomy: Taxonomy, dropped: Dropped
+        self, entries: list[PhotoLabels], taxonomy: Taxonomy, dropped: Dropped
     ) -> Iterator[Scene]:
         classes = {name: index for index, name in enumerate(taxonomy.classes)}
         verbs = {verb.name: index for index, verb in enumerate(taxonomy.verbs)}
@@ -121,7 +121,7 @@ def _parse(path: Path, folder: Path, taxonomy_file: Path | None, _digests: objec
     entries = list(read_entries(path, folder, dropped))
     if not any(entry.line.instances for entry in entries):
         raise UserError(f"{path} holds no box with a class. docs/labels.md describes the formats.")
-    first: dict[str, Entry] = {}
+    first: dict[str, PhotoLabels] = {}
     for entry in entries:
         if (other := first.setdefault(os.path.normpath(entry.photo), entry)) is not entry:
             raise entry.fault(
@@ -153,7 +153,7 @@ def _stat(photo: Path) -> os.stat_result | None:
         return None
 
 
-def _size(entry: Entry) -> photos.Size:
+def _size(entry: PhotoLabels) -> photos.Size:
     """The size that the boxes were drawn at. The builder compares it with the photo's."""
     if entry.line.width and entry.line.height:
         return entry.line.width, entry.line.height
@@ -163,7 +163,7 @@ def _size(entry: Entry) -> photos.Size:
 
 def _scene(
     id: str,
-    entry: Entry,
+    entry: PhotoLabels,
     size: photos.Size,
     classes: dict[str, int],
     verbs: dict[str, int],

@@ -9,10 +9,10 @@ import msgspec
 from data_pipelines.errors import UserError
 from data_pipelines.formats.draft import Dropped
 from data_pipelines.formats.own.entries import (
-    Instance,
-    Interaction,
-    Line,
+    BoxLabel,
+    LabelLine,
     Pixels,
+    VerbLabel,
     box_between,
     quarter_turns,
     tidy_name,
@@ -45,7 +45,7 @@ class _Value(msgspec.Struct, gc=False):
     choices: list[Any] = []
 
 
-class Result(msgspec.Struct, gc=False):
+class AnnotationResult(msgspec.Struct, gc=False):
     """A relation, or one thing said about a region. A region's results share its id."""
 
     type: str
@@ -60,7 +60,7 @@ class Result(msgspec.Struct, gc=False):
     labels: list[str] | None = None
 
 
-def fill(line: Line, results: list[Result], place: str, dropped: Dropped) -> None:
+def fill(line: LabelLine, results: list[AnnotationResult], place: str, dropped: Dropped) -> None:
     """Gives the line its size, instances and interactions. Boxes are in percent."""
     rectangles = [each for each in results if each.type in _RECTANGLES]
     ids = {each.id for each in rectangles} - {None}
@@ -100,7 +100,7 @@ def fill(line: Line, results: list[Result], place: str, dropped: Dropped) -> Non
     )
 
 
-def _instance(rectangle: Result, names: list[str]) -> Instance:
+def _instance(rectangle: AnnotationResult, names: list[str]) -> BoxLabel:
     """`image_rotation` turns only the annotator's view: a box is stored on the unturned photo."""
     value, name = rectangle.value, f"the box {rectangle.id!r}"
     if len(names) > 1:
@@ -116,10 +116,10 @@ def _instance(rectangle: Result, names: list[str]) -> Instance:
         across, down = -down / aspect, across * aspect
     if turns >= 2:
         across, down = -across, -down
-    return Instance(box_between(value.x, value.y, value.x + across, value.y + down), names[0])
+    return BoxLabel(box_between(value.x, value.y, value.x + across, value.y + down), names[0])
 
 
-def _relation(relation: Result, ids: Collection[object]) -> list[_Link]:
+def _relation(relation: AnnotationResult, ids: Collection[object]) -> list[_Link]:
     """A relation from a box to itself has no target."""
     ends = f"from {relation.from_id!r} to {relation.to_id!r}"
     if relation.from_id not in ids or relation.to_id not in ids:
@@ -134,7 +134,7 @@ def _relation(relation: Result, ids: Collection[object]) -> list[_Link]:
     return [(a, label, None if a == b else b) for a, b in pairs for label in relation.labels]
 
 
-def _interactions(links: Iterable[tuple[int, str, int | None]]) -> Iterator[Interaction]:
+def _interactions(links: Iterable[tuple[int, str, int | None]]) -> Iterator[VerbLabel]:
     """A row for each target, with the first instrument, and one for each further instrument."""
     roles: dict[tuple[int, str], tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     for subject, text, other in links:
@@ -144,6 +144,6 @@ def _interactions(links: Iterable[tuple[int, str, int | None]]) -> Iterator[Inte
             (instruments if label.endswith(INSTRUMENT) else targets).append(other)
     for (subject, verb), (targets, instruments) in roles.items():
         target, instrument = next(iter(targets), None), next(iter(instruments), None)
-        yield Interaction(subject, verb, target, instrument)
-        yield from (Interaction(subject, verb, other, instrument) for other in targets[1:])
-        yield from (Interaction(subject, verb, target, other) for other in instruments[1:])
+        yield VerbLabel(subject, verb, target, instrument)
+        yield from (VerbLabel(subject, verb, other, instrument) for other in targets[1:])
+        yield from (VerbLabel(subject, verb, target, other) for other in instruments[1:])

@@ -12,15 +12,15 @@ from data_pipelines.errors import UserError
 from data_pipelines.formats.draft import Dropped
 from data_pipelines.formats.files import read_json
 from data_pipelines.formats.own.addresses import NO_FILE, find_photos, names_a_file
-from data_pipelines.formats.own.entries import Entry, Line, checked, has_controls
-from data_pipelines.formats.own.label_studio import Result, fill
+from data_pipelines.formats.own.entries import LabelLine, PhotoLabels, checked, has_controls
+from data_pipelines.formats.own.label_studio import AnnotationResult, fill
 
 UNANNOTATED = "tasks without a submitted annotation"
 SEVERAL_ANNOTATIONS = "tasks with several annotations (the starred one is read, or else the latest)"
 
 
 class _Annotation(msgspec.Struct, gc=False):
-    result: list[Result] | None = None
+    result: list[AnnotationResult] | None = None
     was_cancelled: bool = False
     ground_truth: bool = False
     updated_at: str | None = None
@@ -37,10 +37,10 @@ class _Data(msgspec.Struct, gc=False):
     group: str | int | None = None
 
 
-def read_tasks(file: Path, folder: Path, dropped: Dropped) -> Iterator[Entry]:
+def read_tasks(file: Path, folder: Path, dropped: Dropped) -> Iterator[PhotoLabels]:
     """The tasks that someone has annotated. Their photos are looked for from `folder`."""
     tasks = read_json(file, list[_Heading], "a Label Studio export in the format JSON")
-    lines: list[tuple[str, Line]] = []
+    lines: list[tuple[str, LabelLine]] = []
     for position, task in enumerate(tasks, 1):
         place = f"task {position} of the file" if task.id is None else f"task {task.id}"
         try:
@@ -60,10 +60,10 @@ def read_tasks(file: Path, folder: Path, dropped: Dropped) -> Iterator[Entry]:
         )
     photos = find_photos([line.image for _, line in lines], [folder])
     for (place, line), photo in zip(lines, photos, strict=True):
-        yield checked(Entry(file, place, photo, line, in_percent=True))
+        yield checked(PhotoLabels(file, place, photo, line, in_percent=True))
 
 
-def _line(task: _Heading, place: str, dropped: Dropped) -> Line | None:
+def _line(task: _Heading, place: str, dropped: Dropped) -> LabelLine | None:
     if task.data is None:
         raise UserError('it has no "data". Export from Label Studio as JSON, not JSON-MIN.')
     try:
@@ -77,7 +77,7 @@ def _line(task: _Heading, place: str, dropped: Dropped) -> Line | None:
     if len(submitted) > 1:
         dropped[SEVERAL_ANNOTATIONS].append(place)
     chosen = max(reversed(submitted), key=lambda each: (each.ground_truth, each.updated_at or ""))
-    line = Line(_image(task.data), [], split=data.split, group=data.group)
+    line = LabelLine(_image(task.data), [], split=data.split, group=data.group)
     if not names_a_file(line.image):
         dropped[NO_FILE].append(f"{place}: {line.image[:40]!r}")
         return None

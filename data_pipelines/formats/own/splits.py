@@ -1,6 +1,7 @@
 """Which of a user's photos train the model, and which are held out."""
 
 import hashlib
+import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,18 +9,20 @@ from pathlib import Path
 from data_pipelines.datasets.source import NO_SCORE
 from data_pipelines.errors import UserError
 from data_pipelines.formats.draft import Dropped
-from data_pipelines.formats.own.entries import SPLITS, Entry
-from data_pipelines.formats.own.tenth import draw_lots, held_out_lots
+from data_pipelines.formats.own.entries import SPLITS, PhotoLabels
+from data_pipelines.formats.own.tenth import TENTH, draw_lots, held_out_lots, lot
 
 COPIES = "copies of a held-out photo"
 
 
-def choose(entries: Sequence[Entry], eval_split: str, side: str, dropped: Dropped) -> list[Entry]:
+def choose(
+    entries: Sequence[PhotoLabels], eval_split: str, side: str, dropped: Dropped
+) -> list[PhotoLabels]:
     """The entries of one side, `train` or `eval_split`. Each one's photo must exist."""
     file = entries[0].file
     if eval_split == "all":
         return list(entries)
-    originals, sides = originals_of(entries), marked_sides(entries)
+    originals, sides = _originals(entries), _marked_sides(entries)
     if eval_split == "test":
         if "test" not in sides:
             raise UserError(
@@ -48,9 +51,30 @@ def choose(entries: Sequence[Entry], eval_split: str, side: str, dropped: Droppe
     return chosen
 
 
-def marked_sides(entries: Sequence[Entry]) -> list[str]:
+def mark_val_by_names(entries: Sequence[PhotoLabels]) -> None:
+    """`data.split_rule=names`: the tenth that version 0.1.0 held out, on which its runs depend."""
+    present = [entry for entry in entries if os.path.isfile(entry.photo)]  # noqa: PTH113
+    sides = _marked_sides(present)
+    firsts = (
+        entry if entry.line.group else present[original]
+        for entry, original in zip(present, _originals(present), strict=True)
+    )
+    lots = [
+        lot(f"group {first.line.group}" if first.line.group else f"photo {first.photo.stem}")
+        for first in firsts
+    ]
+    drawn = {each for each, side in zip(lots, sides, strict=True) if side == "train"}
+    if "val" in sides or len(drawn) < 2:
+        return
+    # Where all lots fall on one side, the nearest crosses over.
+    bound = min(max(TENTH, min(drawn) + 1), max(drawn))
+    for entry, each, side in zip(present, lots, sides, strict=True):
+        entry.line.split = "val" if side == "train" and each < bound else side
+
+
+def _marked_sides(entries: Sequence[PhotoLabels]) -> list[str]:
     """A line without a split follows its group, or else trains."""
-    marked: dict[object, Entry] = {}
+    marked: dict[object, PhotoLabels] = {}
     for entry in entries:
         if entry.line.group and entry.line.split:
             first = marked.setdefault(entry.line.group, entry)
@@ -62,16 +86,18 @@ def marked_sides(entries: Sequence[Entry]) -> list[str]:
     return [marked.get(entry.line.group, entry).line.split or "train" for entry in entries]
 
 
-def _with_a_tenth(entries: Sequence[Entry], originals: list[int], sides: list[str]) -> list[str]:
+def _with_a_tenth(
+    entries: Sequence[PhotoLabels], originals: list[int], sides: list[str]
+) -> list[str]:
     """A copy without a group follows its original."""
     drawn = draw_lots(entries)
     lots = [drawn[i if entries[i].line.group else first] for i, first in enumerate(originals)]
     photos = list(zip(entries, lots, sides, strict=True))
-    held = held_out_lots([(entry, lot) for entry, lot, side in photos if side == "train"])
-    return ["val" if side == "train" and lot in held else side for _, lot, side in photos]
+    held = held_out_lots([(entry, each) for entry, each, side in photos if side == "train"])
+    return ["val" if side == "train" and each in held else side for _, each, side in photos]
 
 
-def originals_of(entries: Sequence[Entry]) -> list[int]:
+def _originals(entries: Sequence[PhotoLabels]) -> list[int]:
     """For each entry, the first whose photo has the same bytes."""
     sizes = [entry.photo.stat().st_size for entry in entries]
     counts, first = Counter(sizes), dict[bytes, int]()

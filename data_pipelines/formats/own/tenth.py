@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from data_pipelines.formats.own.entries import Entry
+from data_pipelines.formats.own.entries import PhotoLabels
 
 TENTH = 2**64 // 10
 LEAST, MOST = 0.08, 0.13
@@ -33,21 +33,21 @@ def lot(key: str) -> int:
     return int.from_bytes(hashlib.sha256(encoded).digest()[:8])
 
 
-def draw_lots(entries: Sequence[Entry]) -> list[int]:
+def draw_lots(entries: Sequence[PhotoLabels]) -> list[int]:
     """By group, or else by name without ending and with only the folders that tell it apart."""
     namesakes = defaultdict(list)
     for entry in entries:
         namesakes[entry.photo.stem].append(entry.photo.parent)
     shared = {stem: os.path.commonpath(folders) for stem, folders in namesakes.items()}
 
-    def key(entry: Entry) -> str:
+    def key(entry: PhotoLabels) -> str:
         name = Path(os.path.relpath(entry.photo, shared[entry.photo.stem])).with_suffix("")
         return f"group {entry.line.group}" if entry.line.group else f"photo {name}"
 
     return [lot(key(entry)) for entry in entries]
 
 
-def held_out_lots(photos: Sequence[tuple[Entry, int]]) -> set[int]:
+def held_out_lots(photos: Sequence[tuple[PhotoLabels, int]]) -> set[int]:
     """Given each photo with its lot. It is empty if training can spare none."""
     units = {each: _Unit(each) for each in sorted({each for _, each in photos})}
     for entry, each in photos:
