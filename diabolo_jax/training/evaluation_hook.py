@@ -36,7 +36,7 @@ class EvaluationHook:
         if folder and not split.count:
             print(no_score(split))  # Before the wait, as well as after it.
 
-    def assess(self, vectors: Vectors, step: int) -> None:
+    def evaluate(self, vectors: Vectors, step: int) -> None:
         """Scores a checkpoint. The last one also settles what the work folder stands for."""
         saved = LoadedModel.from_vectors(vectors, self.metadata, step)
         findings, evaluation = self._evaluate(saved)
@@ -78,9 +78,9 @@ class EvaluationHook:
             sizes = Packing(self.metadata.layout).sizes
             vectors, step = self.folder.checkpoints.restore_model(sizes)
             print(f"Step {step} scored best on val, so the work folder stands for that one.")
-        if (step := self.hosts.tell(step, int)) == last:
+        if (step := self.hosts.broadcast(step, int)) == last:
             return None
-        return LoadedModel.from_vectors(self.hosts.broadcast(vectors), self.metadata, step)
+        return LoadedModel.from_vectors(self.hosts.broadcast_arrays(vectors), self.metadata, step)
 
     def _write_thresholds(self, saved: LoadedModel, on_val: list[PhotoPredictions]) -> None:
         findings, scenes = on_val, self.evaluator.scenes if self.on_val else []

@@ -74,7 +74,7 @@ class Loop:
 
     def run(self, state: State, until: int) -> State:
         """Trains up to that step, or until some host has to stop, and waits for it to be saved."""
-        self.hosts.meet()
+        self.hosts.barrier()
         self._watch = Stopwatch(self.feed, self.step)
         with self.hosts.termination.deferred():
             with self._progress_bar() as self._progress:
@@ -83,7 +83,7 @@ class Loop:
                     self._save_if_due(state, until)
             if self.folder:
                 self.folder.checkpoints.wait()
-            self.hosts.meet()
+            self.hosts.barrier()
             if self._stopping:
                 self._stop()
         return state
@@ -148,7 +148,7 @@ class Loop:
     def _stop(self) -> NoReturn:
         if self.feed.error:
             raise UserError(f"{self.feed.error}\nThe run is saved at step {self.step}.")
-        self.hosts.meet()  # A host with such an error never comes, and ends the run instead.
+        self.hosts.barrier()  # A host with such an error never comes, and ends the run instead.
         print(f"diabolo: Saved step {self.step} after SIGTERM. {GO_ON}", file=sys.stderr)
         raise SystemExit(TERMINATED.status)
 

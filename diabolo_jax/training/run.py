@@ -61,7 +61,7 @@ def _train_and_assess(start: Start, hosts: Hosts, folder: WorkFolder | None) -> 
     for step in evaluated_steps(settings.train, first):
         if step > first:
             state = loop.run(state, until=step)
-        assessor.assess(jax.tree.map(np.array, state.frozen | state.ema), step)
+        assessor.evaluate(jax.tree.map(np.array, state.frozen | state.ema), step)
 
 
 def _compile(start: Start, state: State, mesh: Mesh) -> jax.stages.Compiled:

@@ -54,10 +54,10 @@ def find_start(settings: Settings, workdir: Path, hosts: Hosts) -> Start:
         addresses = {name: stream.address for name, stream in start.streams.items()}
         # The others score nothing, so they are spared the long list of photos.
         brief = replace(start.metadata, learned=Learned())
-        hosts.tell(_Plan(settings, brief, addresses), _Plan)
+        hosts.broadcast(_Plan(settings, brief, addresses), _Plan)
     else:
-        start = _follow(settings, hosts.tell(None, _Plan))
-    return start._replace(state=hosts.broadcast(start.state))
+        start = _follow(settings, hosts.broadcast(None, _Plan))
+    return start._replace(state=hosts.broadcast_arrays(start.state))
 
 
 def _begin(settings: Settings, workdir: Path) -> Start:

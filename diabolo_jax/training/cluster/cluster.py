@@ -63,17 +63,17 @@ class Cluster(Hosts):
             finally:
                 self._finish()
 
-    def meet(self) -> None:
+    def barrier(self) -> None:
         self._client.wait_at_barrier(next(self._keys), FOREVER_MS)
 
-    def tell(self, value: T | None, kind: type[T]) -> T:
+    def broadcast(self, value: T | None, kind: type[T]) -> T:
         key = next(self._keys)
         if self.is_first:
             self._client.key_value_set_bytes(key, msgspec.json.encode(value))
         return msgspec.json.decode(self._wait_for(key), type=kind)
 
-    def broadcast(self, tree: T) -> T:
-        self.meet()  # Devices do not wait long for each other.
+    def broadcast_arrays(self, tree: T) -> T:
+        self.barrier()  # Devices do not wait long for each other.
         return multihost_utils.broadcast_one_to_all(tree)
 
     def gather(self, items: list[Any]) -> list[Any]:
@@ -93,7 +93,7 @@ class Cluster(Hosts):
     def _finish(self) -> None:
         """Until all have finished, another host may still end the run in its own way."""
         with suppress(JaxRuntimeError):
-            self.meet()
+            self.barrier()
             return self._announce(FINISHED)
         self.end(LOST)
 

@@ -29,15 +29,15 @@ class Hosts:
         with self.termination.listening():
             yield
 
-    def meet(self) -> None:
+    def barrier(self) -> None:
         """Waits for all the others, however long they take."""
 
-    def tell(self, value: T | None, kind: type[T]) -> T:
+    def broadcast(self, value: T | None, kind: type[T]) -> T:
         """The first host's value. What the others give is ignored."""
         assert value is not None
         return value
 
-    def broadcast(self, tree: T) -> T:
+    def broadcast_arrays(self, tree: T) -> T:
         """The first host's tree of NumPy arrays. The others give any of the same shapes."""
         return tree
 

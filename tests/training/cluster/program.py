@@ -15,8 +15,8 @@ from diabolo_jax.training.cluster.place import find_place
 
 
 def talk(hosts):
-    assert hosts.tell({"a": 1} if hosts.is_first else None, dict) == {"a": 1}
-    assert hosts.broadcast({"w": np.full(2, 5.0 + hosts.index)})["w"].tolist() == [5, 5]
+    assert hosts.broadcast({"a": 1} if hosts.is_first else None, dict) == {"a": 1}
+    assert hosts.broadcast_arrays({"w": np.full(2, 5.0 + hosts.index)})["w"].tolist() == [5, 5]
     for total in (5, 1):
         gathered = hosts.gather([np.full(n, n, np.int16) for n in hosts.share(total)])
         expected = [np.full(n, n, np.int16) for n in range(total)] if hosts.is_first else []
@@ -35,7 +35,7 @@ def bug(hosts):
 
 
 def idle(hosts):
-    hosts.meet()
+    hosts.barrier()
     print("Joined", flush=True)
     time.sleep(3600)
 
