@@ -10,7 +10,7 @@ from diabolo_jax.checkpoints.recall import with_learned
 from diabolo_jax.cli.evaluate import evaluate, find_split
 from diabolo_jax.cli.scoring import check_label_flags, named_labels, score_file
 from diabolo_jax.config import check_overrides
-from diabolo_jax.evaluation.comparable import Labels, check_comparable
+from diabolo_jax.evaluation.comparable import LabelledSplit, check_comparable
 from diabolo_jax.evaluation.comparison import compare
 from diabolo_jax.evaluation.scores import Scores
 from diabolo_jax.evaluation.table import print_comparison
@@ -31,7 +31,7 @@ def run(flags: Namespace) -> None:
     # Running a model takes long, so all that can be refused comes first.
     rivals = [with_learned(read_checkpoint(model).metadata) for model in models]
     splits = [find_split(each, flags.overrides, rivals)[1] for each in rivals]
-    labels = [Labels(split.scenes(), split.taxonomy) for split in splits]
+    labels = [LabelledSplit(split.scenes(), split.taxonomy) for split in splits]
     if flags.instances or not models:
         labels.append(named_labels(flags))
     check_comparable(labels[0], labels[-1])

@@ -10,7 +10,7 @@ from data_pipelines.datasets.vcoco import read_labels, read_release_labels
 from data_pipelines.errors import MissingDataError, UserError
 from data_pipelines.formats.draft import MISSING_PHOTOS, UNREADABLE_PHOTOS
 from data_pipelines.formats.h2o_faults import DANGLING_IDS, FOREIGN_ENTITIES, REPEATED_IDS
-from diabolo_jax.evaluation.comparable import Labels
+from diabolo_jax.evaluation.comparable import LabelledSplit
 from diabolo_jax.evaluation.coordinates import check_coordinates
 from diabolo_jax.evaluation.lines import holds_lines, read_predicted_lines
 from diabolo_jax.evaluation.rows import read_rows
@@ -36,7 +36,7 @@ def check_label_flags(flags: Namespace, has_model: bool = False) -> None:
         )
 
 
-def named_labels(flags: Namespace) -> Labels:
+def named_labels(flags: Namespace) -> LabelledSplit:
     if flags.instances:
         return _labels(read_labels(flags.instances, flags.interactions, flags.scenario))
     # Two label files need no config and no records, which are slow to import.
@@ -53,7 +53,7 @@ def named_labels(flags: Namespace) -> Labels:
         )
     except MissingDataError:
         prepared = records.prepare(settings, "evaluation")
-        labels = Labels(prepared.scenes(), prepared.taxonomy)
+        labels = LabelledSplit(prepared.scenes(), prepared.taxonomy)
     if not labels.scenes:
         raise UserError(
             "These labels hold no photo out. --config.data.eval_split=all scores them all."
@@ -63,7 +63,7 @@ def named_labels(flags: Namespace) -> Labels:
     return labels
 
 
-def score_file(path: Path, labels: Labels) -> Scores:
+def score_file(path: Path, labels: LabelledSplit) -> Scores:
     """The scores of prediction rows, or of `predict`'s lines."""
     if holds_lines(path):
         predictions = read_predicted_lines(path, *labels)
@@ -71,17 +71,17 @@ def score_file(path: Path, labels: Labels) -> Scores:
         predictions = read_rows(path, labels.taxonomy)
     try:
         scores = score(predictions, *labels)
-        check_coordinates(scores.matching)
+        check_coordinates(scores.benchmark)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     return scores
 
 
-def _labels(split: Split) -> Labels:
+def _labels(split: Split) -> LabelledSplit:
     for reason in (MISSING_PHOTOS, UNREADABLE_PHOTOS, REPEATED_IDS, DANGLING_IDS, FOREIGN_ENTITIES):
         if names := split.dropped.get(reason):
             _say(f"Not scored: {len(names):,} {reason}, such as {names[0]}.")
-    return Labels(split.scenes, split.taxonomy)
+    return LabelledSplit(split.scenes, split.taxonomy)
 
 
 def _say(message: str) -> None:

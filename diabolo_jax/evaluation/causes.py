@@ -11,10 +11,10 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from data_pipelines.scene import NONE
-from diabolo_jax.evaluation.matching import Matching
 from diabolo_jax.evaluation.overlap import MATCH, most_overlapped
 from diabolo_jax.evaluation.predictions import DetectedBoxes
 from diabolo_jax.evaluation.ranking import Ranking
+from diabolo_jax.evaluation.roles import RoleBenchmark
 from diabolo_jax.evaluation.scores import Metric
 from diabolo_jax.evaluation.truth import find_photos
 
@@ -35,12 +35,12 @@ class Cause(IntEnum):
 class Diagnosis:
     """Gives each error of scenario 1 the first cause that applies."""
 
-    def __init__(self, matching: Matching, detections: DetectedBoxes) -> None:
-        self.matching, self.detections = matching, detections
-        photos = find_photos(detections.image_ids, matching.scenes)
+    def __init__(self, benchmark: RoleBenchmark, detections: DetectedBoxes) -> None:
+        self.benchmark, self.detections = benchmark, detections
+        photos = find_photos(detections.image_ids, benchmark.scenes)
         self._order = np.argsort(photos, kind="stable")
         self._photos, self._boxes = photos[self._order], detections.boxes[self._order]
-        positives = matching.truth.positives
+        positives = benchmark.truth.positives
         detected = self.detections_at(positives.target_boxes, positives.photos) != NONE
         self._target_missed = np.flatnonzero((positives.target_classes != NONE) & ~detected)
 
@@ -57,13 +57,13 @@ class Diagnosis:
         self, triplets: Int[np.ndarray, " triplets"], hits: Bool[np.ndarray, " triplets"]
     ) -> Int[np.ndarray, " triplets"]:
         """What is wrong with each predicted triplet. NONE for a hit."""
-        verdicts = self.matching.judge(triplets)
+        matched = self.benchmark.match(triplets)
         tests = {
             NONE: hits,
-            Cause.DUPLICATE: verdicts.scenario1 != NONE,
-            Cause.SUBJECT_MISSED: self.matching.people(triplets) == NONE,
-            Cause.WRONG_VERB: verdicts.nearest == NONE,
-            Cause.TARGET_MISSED: np.isin(verdicts.nearest, self._target_missed),
+            Cause.DUPLICATE: matched.scenario1 != NONE,
+            Cause.SUBJECT_MISSED: self.benchmark.people(triplets) == NONE,
+            Cause.WRONG_VERB: matched.nearest == NONE,
+            Cause.TARGET_MISSED: np.isin(matched.nearest, self._target_missed),
         }
         return np.select(list(tests.values()), list(tests), Cause.WRONG_PAIRING)
 
@@ -85,13 +85,13 @@ class Diagnosis:
         return 100 * (missed + diluted) / ranking.positives
 
     def _miss_causes(self, role: int, ranking: Ranking) -> Int[np.ndarray, " misses"]:
-        matching, positives = self.matching, self.matching.truth.positives
-        found = matching.judge(ranking.guesses[ranking.hits]).scenario1
+        benchmark, positives = self.benchmark, self.benchmark.truth.positives
+        found = benchmark.match(ranking.guesses[ranking.hits]).scenario1
         missed = np.setdiff1d(np.flatnonzero(positives.roles == role), found)
         people = positives.people[missed]
         tests = {
-            Cause.SUBJECT_MISSED: ~np.isin(people, matching.row_people),
+            Cause.SUBJECT_MISSED: ~np.isin(people, benchmark.row_people),
             Cause.TARGET_MISSED: np.isin(missed, self._target_missed),
-            Cause.WRONG_VERB: ~np.isin(people, matching.people(matching.role_triplets(role))),
+            Cause.WRONG_VERB: ~np.isin(people, benchmark.people(benchmark.role_triplets(role))),
         }
         return np.select(list(tests.values()), list(tests), Cause.WRONG_PAIRING)

@@ -13,14 +13,14 @@ from diabolo_jax.evaluation.truth import Truth
 CURE = "Name one split for both, with --config.data.eval_split or other data keys."
 
 
-class Labels(NamedTuple):
+class LabelledSplit(NamedTuple):
     """What one side is scored against."""
 
     scenes: Sequence[Scene]
     taxonomy: Taxonomy
 
 
-def check_comparable(a: Labels, b: Labels) -> None:
+def check_comparable(a: LabelledSplit, b: LabelledSplit) -> None:
     """The order of the photos and of the verbs plays no part."""
     if a.scenes is b.scenes and a.taxonomy == b.taxonomy:
         return
@@ -48,12 +48,12 @@ def _only(side: str, extra: Collection[object], whole: Collection[object]) -> st
     return f"{len(extra):,} of {side}'s {len(whole):,} are not in the other, such as {example!r}. "
 
 
-def _verbs(labels: Labels) -> set[object]:
+def _verbs(labels: LabelledSplit) -> set[object]:
     taxonomy = labels.taxonomy
     return {*(verb.name for verb in taxonomy.verbs), *(role.name for role in taxonomy.roles)}
 
 
-def _photos(labels: Labels) -> set[object]:
+def _photos(labels: LabelledSplit) -> set[object]:
     return {scene.id for scene in labels.scenes}
 
 
@@ -61,7 +61,7 @@ def _rules(taxonomy: Taxonomy) -> tuple[object, ...]:
     return taxonomy.protocol, set(taxonomy.verbs), set(taxonomy.subjects)
 
 
-def _answers(labels: Labels) -> set[tuple[object, ...]]:
+def _answers(labels: LabelledSplit) -> set[tuple[object, ...]]:
     """Each true subject, verb and triplet, under its photo's id."""
     if not labels.scenes:
         return set()

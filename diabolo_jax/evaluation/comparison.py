@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from diabolo_jax.evaluation.bootstrap import Estimate
-from diabolo_jax.evaluation.comparable import Labels, check_comparable
+from diabolo_jax.evaluation.comparable import LabelledSplit, check_comparable
 from diabolo_jax.evaluation.scores import Scores
 from diabolo_jax.evaluation.summary import box_scores, mean_lines
 
@@ -79,7 +79,7 @@ class Comparison:
 
 def compare(a: Scores, b: Scores) -> Comparison:
     """B minus A in every score. Refuses scores of different photos, verbs or labels."""
-    check_comparable(*(Labels(each.matching.scenes, each.taxonomy) for each in (a, b)))
+    check_comparable(*(LabelledSplit(each.benchmark.scenes, each.taxonomy) for each in (a, b)))
     metrics = {name: _differences(a, b, name) for name in a.metrics}
     return Comparison(a, b, **metrics, boxes=_box_differences(a, b))
 

@@ -12,8 +12,8 @@ from jaxtyping import Float, Int
 
 from data_pipelines.errors import UserError
 from data_pipelines.scene import NONE
-from diabolo_jax.evaluation.matching import Matching
 from diabolo_jax.evaluation.overlap import MATCH, most_overlapped
+from diabolo_jax.evaluation.roles import RoleBenchmark
 
 PHOTOS = 300
 """A convention holds for a whole file, so this many of its photos tell it."""
@@ -30,8 +30,8 @@ class Boxes(NamedTuple):
         return Boxes(self.corners[index], self.photos[index])
 
 
-def check_coordinates(matching: Matching) -> None:
-    predictions, truth, photos = matching.predictions, matching.truth, matching.row_photos
+def check_coordinates(benchmark: RoleBenchmark) -> None:
+    predictions, truth, photos = benchmark.predictions, benchmark.truth, benchmark.row_photos
     row_scores = np.fmax.reduce(predictions.agent_scores, axis=1, initial=np.nan)
     used = ~np.isnan(row_scores)
     used[predictions.triplet_rows] = True
@@ -44,7 +44,7 @@ def check_coordinates(matching: Matching) -> None:
 
     named = np.unique(photos[photos != NONE])
     sampled = used & np.isin(photos, named[:: len(named) // PHOTOS + 1])
-    sizes = np.array([(scene.width, scene.height) * 2 for scene in matching.scenes])
+    sizes = np.array([(scene.width, scene.height) * 2 for scene in benchmark.scenes])
     people = Boxes(predictions.person_boxes, photos).at(sampled)
     true_people = Boxes(truth.people.boxes, truth.people.photos)
     _check("person", people, row_scores[sampled], true_people, sizes)
@@ -54,7 +54,7 @@ def check_coordinates(matching: Matching) -> None:
     # Tools fill an empty role with a box such as [0, 0, 0.1, 0.1] or [-1, -1, -1, -1].
     is_filler = (corners[:, ::2] == corners[:, 1::2]).all(axis=1)
     triplets = triplets[np.isfinite(corners).all(axis=1) & ~is_filler]
-    targets = Boxes(predictions.target_boxes[triplets], matching.photos(triplets))
+    targets = Boxes(predictions.target_boxes[triplets], benchmark.photos(triplets))
     true_targets = Boxes(truth.positives.target_boxes, truth.positives.photos)
     _check("target", targets, predictions.triplet_scores[triplets], true_targets, sizes)
 

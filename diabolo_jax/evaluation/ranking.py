@@ -43,7 +43,7 @@ class Ranking:
         positive_photos: Int[np.ndarray, " positives"],
     ) -> "Ranking":
         """`claims` holds the positive that each guess is right about, or NONE."""
-        hits = first_claims(claims, scores)
+        hits = true_positives(claims, scores)
         kept = np.flatnonzero(scores >= scores[hits].min(initial=np.inf))
         order = kept[np.argsort(-scores[kept])]
         return cls(guesses[order], scores[order], photos[order], hits[order], positive_photos)
@@ -110,7 +110,7 @@ def _weigh_stretches(
     return csr_array(rows, shape=(len(ends), len(weights))) @ weights
 
 
-def first_claims(
+def true_positives(
     claims: Int[np.ndarray, " n"], scores: Float[np.ndarray, " n"]
 ) -> Bool[np.ndarray, " n"]:
     """Marks the best-scored claim to each positive. The other claims to it are duplicates."""

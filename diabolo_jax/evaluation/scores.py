@@ -12,9 +12,9 @@ from data_pipelines.scene import Scene
 from data_pipelines.taxonomy import Taxonomy, Verb
 from diabolo_jax.evaluation.bootstrap import Estimate, Resamples
 from diabolo_jax.evaluation.detection import DetectionScores, score_detections
-from diabolo_jax.evaluation.matching import Matching
 from diabolo_jax.evaluation.predictions import DetectedBoxes, Predictions
 from diabolo_jax.evaluation.ranking import Ranking, mean_of_known
+from diabolo_jax.evaluation.roles import RoleBenchmark
 from diabolo_jax.evaluation.targets import split_by_target
 
 
@@ -81,7 +81,7 @@ class Metric:
 
 @dataclass(frozen=True)
 class Scores:
-    matching: Matching
+    benchmark: RoleBenchmark
     agent: Metric
     role1: Metric
     role2: Metric
@@ -91,11 +91,11 @@ class Scores:
 
     @property
     def taxonomy(self) -> Taxonomy:
-        return self.matching.taxonomy
+        return self.benchmark.taxonomy
 
     @property
     def photos(self) -> int:
-        return len(self.matching.scenes)
+        return len(self.benchmark.scenes)
 
     @property
     def metrics(self) -> dict[str, Metric]:
@@ -115,7 +115,7 @@ class Scores:
             result["role1"]["by_target"] = {kind: metric.mean_json() for kind, metric in kinds}
         if self.detection:
             result["detection"] = asdict(self.detection)
-        if notes := self.matching.predictions.notes:
+        if notes := self.benchmark.predictions.notes:
             result["notes"] = list(notes)
         return result
 
@@ -140,42 +140,42 @@ def score(
     """Scores predictions on every one of `scenes`, by the rules of the taxonomy's protocol."""
     if not scenes:
         raise UserError("The split has no labelled photos to score. Choose one that has some.")
-    matching = Matching(predictions, scenes, taxonomy)
+    benchmark = RoleBenchmark(predictions, scenes, taxonomy)
     resamples = Resamples([scene.id for scene in scenes])
     zero_if_absent = taxonomy.protocol.count_absent_classes
     agent = {
-        verb.name: ClassScore(verb, matching.agent_ranking(index), resamples, zero_if_absent)
+        verb.name: ClassScore(verb, benchmark.agent_ranking(index), resamples, zero_if_absent)
         for index, verb in enumerate(taxonomy.verbs)
     }
-    role1, role2 = _role_metrics(matching, resamples)
+    role1, role2 = _role_metrics(benchmark, resamples)
     return Scores(
-        matching=matching,
+        benchmark=benchmark,
         agent=Metric(agent),
         role1=role1,
         role2=role2,
-        by_target=_metrics_by_target(matching, role1),
+        by_target=_metrics_by_target(benchmark, role1),
         detection=score_detections(detections, scenes, taxonomy) if detections else None,
     )
 
 
-def _role_metrics(matching: Matching, resamples: Resamples) -> tuple[Metric, Metric]:
-    taxonomy = matching.taxonomy
+def _role_metrics(benchmark: RoleBenchmark, resamples: Resamples) -> tuple[Metric, Metric]:
+    taxonomy = benchmark.taxonomy
     zero_if_absent = taxonomy.protocol.count_absent_classes
     first: dict[str, ClassScore] = {}
     second: dict[str, ClassScore] = {}
     for index, role in enumerate(taxonomy.roles):
-        verb, triplets = taxonomy.verbs[role.verb], matching.role_triplets(index)
-        verdicts = matching.judge(triplets)
-        positives = matching.truth.positives.roles == index
-        for per_class, claims in ((first, verdicts.scenario1), (second, verdicts.scenario2)):
-            ranking = matching.role_ranking(triplets, claims, positives)
+        verb, triplets = taxonomy.verbs[role.verb], benchmark.role_triplets(index)
+        matched = benchmark.match(triplets)
+        positives = benchmark.truth.positives.roles == index
+        for per_class, claims in ((first, matched.scenario1), (second, matched.scenario2)):
+            ranking = benchmark.role_ranking(triplets, claims, positives)
             per_class[role.name] = ClassScore(verb, ranking, resamples, zero_if_absent)
     return Metric(first), Metric(second)
 
 
-def _metrics_by_target(matching: Matching, role1: Metric) -> dict[str, Metric]:
+def _metrics_by_target(benchmark: RoleBenchmark, role1: Metric) -> dict[str, Metric]:
     kinds: dict[str, dict[str, ClassScore]] = {"person": {}, "object": {}}
     for role, (name, each) in enumerate(role1.per_class.items()):
-        for kind, ranking in split_by_target(matching, role, each.ranking):
+        for kind, ranking in split_by_target(benchmark, role, each.ranking):
             kinds[kind][name] = replace(each, ranking=ranking, zero_if_absent=False)
     return {kind: Metric(roles) for kind, roles in kinds.items()} if all(kinds.values()) else {}

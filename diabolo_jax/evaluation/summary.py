@@ -74,13 +74,13 @@ def split_notes(scores: Scores) -> list[str]:
 
 
 def prediction_notes(scores: Scores) -> list[str]:
-    photos, sentences = scores.matching.row_photos, []
+    photos, sentences = scores.benchmark.row_photos, []
     empty = scores.photos - len(np.unique(photos[photos != NONE]))
     if scores.taxonomy.verbs and empty:
         sentences.append(f"No {_subjects(scores)} was predicted in {empty:,} of the photos.")
     if foreign := int((photos == NONE).sum()):
         sentences.append(f"Rows left out for naming another photo: {foreign:,}.")
-    return [*sentences, *scores.matching.predictions.notes, *tie_notes(scores)]
+    return [*sentences, *scores.benchmark.predictions.notes, *tie_notes(scores)]
 
 
 def tie_notes(scores: Scores) -> list[str]:

@@ -7,23 +7,23 @@ from jaxtyping import Bool, Int
 
 from data_pipelines.scene import NONE
 from data_pipelines.taxonomy import Targets
-from diabolo_jax.evaluation.matching import Matching, names_no_target
 from diabolo_jax.evaluation.overlap import MATCH, most_overlapped
 from diabolo_jax.evaluation.ranking import Ranking
+from diabolo_jax.evaluation.roles import RoleBenchmark, names_no_target
 
 
 def split_by_target(
-    matching: Matching, role: int, ranking: Ranking
+    benchmark: RoleBenchmark, role: int, ranking: Ranking
 ) -> Iterator[tuple[str, Ranking]]:
     """A role's scenario 1 ranking for each kind of target that it has in the truth."""
-    positives = matching.truth.positives
+    positives = benchmark.truth.positives
     aimed = (positives.roles == role) & (positives.target_classes != NONE)
-    is_person = np.array(matching.taxonomy.is_subject)[positives.target_classes]
+    is_person = np.array(benchmark.taxonomy.is_subject)[positives.target_classes]
 
     triplets = np.sort(ranking.guesses)  # Look-ups in order are several times quicker.
-    triplets = triplets[~names_no_target(matching.predictions.target_boxes.take(triplets, 0))]
-    claims = matching.judge(triplets).scenario1
-    at_person = _aim_at_people(matching, triplets, matching.taxonomy.roles[role].targets)
+    triplets = triplets[~names_no_target(benchmark.predictions.target_boxes.take(triplets, 0))]
+    claims = benchmark.match(triplets).scenario1
+    at_person = _aim_at_people(benchmark, triplets, benchmark.taxonomy.roles[role].targets)
     at_person[claims != NONE] = is_person[claims[claims != NONE]]
 
     for kind, wanted, given in (
@@ -31,15 +31,15 @@ def split_by_target(
         ("object", ~is_person, ~at_person),
     ):
         if (aimed & wanted).any():
-            yield kind, matching.role_ranking(triplets[given], claims[given], aimed & wanted)
+            yield kind, benchmark.role_ranking(triplets[given], claims[given], aimed & wanted)
 
 
 def _aim_at_people(
-    matching: Matching, triplets: Int[np.ndarray, " triplets"], allowed: Targets
+    benchmark: RoleBenchmark, triplets: Int[np.ndarray, " triplets"], allowed: Targets
 ) -> Bool[np.ndarray, " triplets"]:
     """Predicted targets have no class, so where a role allows either kind the true boxes tell."""
     if allowed != "either":
         return np.full(len(triplets), allowed == "person")
-    people, boxes = matching.truth.people, matching.predictions.target_boxes.take(triplets, 0)
-    _, overlap = most_overlapped(boxes, matching.photos(triplets), people.boxes, people.photos)
+    people, boxes = benchmark.truth.people, benchmark.predictions.target_boxes.take(triplets, 0)
+    _, overlap = most_overlapped(boxes, benchmark.photos(triplets), people.boxes, people.photos)
     return overlap >= MATCH

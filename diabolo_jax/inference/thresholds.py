@@ -7,10 +7,10 @@ from jaxtyping import Bool, Float, Int
 
 from data_pipelines.scene import NONE, Scene
 from data_pipelines.taxonomy import Taxonomy
-from diabolo_jax.evaluation.matching import Matching, names_no_target
 from diabolo_jax.evaluation.overlap import MATCH, most_overlapped
 from diabolo_jax.evaluation.predictions import DetectedBoxes, Predictions
-from diabolo_jax.evaluation.ranking import first_claims
+from diabolo_jax.evaluation.ranking import true_positives
+from diabolo_jax.evaluation.roles import RoleBenchmark, names_no_target
 from diabolo_jax.evaluation.truth import find_photos
 from diabolo_jax.settings import Thresholds
 
@@ -44,7 +44,7 @@ def choose_thresholds(
         passing = passing[np.argsort(photos[passing])]
         return most_overlapped(boxes, on, detections.boxes[passing], photos[passing])[1] > SAME_BOX
 
-    matching = Matching(predictions, scenes, taxonomy)
+    matching = RoleBenchmark(predictions, scenes, taxonomy)
     rows = matching.row_counts & is_kept(predictions.person_boxes, matching.row_photos, instances)
     triplets = np.flatnonzero(rows[predictions.triplet_rows] & (predictions.triplet_scores > 0))
     targets = predictions.target_boxes[triplets]
@@ -82,7 +82,7 @@ def _for_instances(
     return _near_best_f1(*found, (~crowds).sum(), Thresholds.instances)
 
 
-def _for_verbs(matching: Matching, rows: Bool[np.ndarray, " rows"]) -> float:
+def _for_verbs(matching: RoleBenchmark, rows: Bool[np.ndarray, " rows"]) -> float:
     taxonomy, does = matching.taxonomy, matching.truth.people.does
     scores = plain_verb_scores(matching.predictions.agent_scores[rows], taxonomy)
     row, verb = np.nonzero(scores > 0)
@@ -93,8 +93,8 @@ def _for_verbs(matching: Matching, rows: Bool[np.ndarray, " rows"]) -> float:
     return _near_best_f1(scores[row, verb], claims, photos, positives, Thresholds.verbs)
 
 
-def _for_triplets(matching: Matching, triplets: Int[np.ndarray, " triplets"]) -> float:
-    scores, claims = matching.predictions.triplet_scores[triplets], matching.judge(triplets)
+def _for_triplets(matching: RoleBenchmark, triplets: Int[np.ndarray, " triplets"]) -> float:
+    scores, claims = matching.predictions.triplet_scores[triplets], matching.match(triplets)
     positives = len(matching.truth.positives.roles)
     photos = matching.photos(triplets)
     return _near_best_f1(scores, claims.scenario1, photos, positives, Thresholds.triplets)
@@ -112,7 +112,7 @@ def _near_best_f1(
     `claims` holds the positive that each prediction is right about, or NONE.
     """
     order = np.argsort(-scores)
-    hits = first_claims(claims, scores)[order]
+    hits = true_positives(claims, scores)[order]
     # The rank of each photo's first hit.
     firsts = np.sort(np.flatnonzero(hits)[np.unique(photos[order][hits], return_index=True)[1]])
     # Taking `n` predictions needs a threshold between edges `n` and `n + 1`: ties leave none.

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from data_pipelines.scene import NONE
 from diabolo_jax.evaluation.causes import Cause, Diagnosis
-from diabolo_jax.evaluation.matching import Matching
+from diabolo_jax.evaluation.roles import RoleBenchmark
 from diabolo_jax.evaluation.scores import score
 from tests.evaluation.cases import (
     CUP,
@@ -40,7 +40,7 @@ def holds(person, target, confidence):
 def losses(rows, scenes, found, taxonomy=PLAIN):
     guessed = predictions(rows)
     role1 = score(guessed, scenes, taxonomy).role1
-    lost = Diagnosis(Matching(guessed, scenes, taxonomy), found).lost_ap(role1)
+    lost = Diagnosis(RoleBenchmark(guessed, scenes, taxonomy), found).lost_ap(role1)
     return {cause: points for cause, points in lost.items() if points}, role1.mean
 
 

@@ -6,7 +6,7 @@ import pytest
 from data_pipelines.errors import UserError
 from data_pipelines.scene import NONE
 from diabolo_jax.evaluation.coordinates import check_coordinates
-from diabolo_jax.evaluation.matching import Matching
+from diabolo_jax.evaluation.roles import RoleBenchmark
 from tests.evaluation.cases import CUP, HOLD, HOLD_OBJ, NAN, PERSON, PLAIN, predictions, scene
 
 SIZE = np.array([640, 480] * 2)
@@ -34,7 +34,7 @@ def fault(change, kind="person", photos=40):
         for id, (person, target) in enumerate(zip(*given.values(), strict=True))
     ]
     try:
-        check_coordinates(Matching(predictions(rows), scenes, PLAIN))
+        check_coordinates(RoleBenchmark(predictions(rows), scenes, PLAIN))
     except UserError as error:
         return str(error)
     return None

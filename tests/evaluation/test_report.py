@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 
 from data_pipelines.scene import NONE
-from diabolo_jax.evaluation.matching import Matching
 from diabolo_jax.evaluation.ranking import Ranking
 from diabolo_jax.evaluation.report import curves, examples, paper, write_report
+from diabolo_jax.evaluation.roles import RoleBenchmark
 from diabolo_jax.evaluation.scores import score
 from tests.evaluation.cases import (
     CUP,
@@ -95,8 +95,8 @@ def test_verbs_that_nobody_does(tmp_path):
 
 def test_faint_guesses_are_shown_and_unlabelled_people_are_not_held_against_them():
     rows = [holds(1, 2, 1, 0.9), holds(1, 0, 1, 1e-6), holds(1, 0, 2, 1e-7), holds(2, 0, 2, 0.9)]
-    matching = Matching(predictions(rows), [holder(1), holder(2)], PLAIN)
-    (best,), (worst,) = examples.best_and_worst(matching)
+    benchmark = RoleBenchmark(predictions(rows), [holder(1), holder(2)], PLAIN)
+    (best,), (worst,) = examples.best_and_worst(benchmark)
     assert (best.photo, best.guesses.tolist(), best.hits.tolist()) == (0, [1], [True])
     assert (worst.photo, worst.guesses.tolist(), worst.found.tolist()) == (1, [3], [False])
 

@@ -29,8 +29,8 @@ def write_report(
 
     `metrics` holds the lines of `metrics.jsonl`.
     """
-    diagnosis = Diagnosis(scores.matching, detections)
-    best, worst = examples.best_and_worst(diagnosis.matching)
+    diagnosis = Diagnosis(scores.benchmark, detections)
+    best, worst = examples.best_and_worst(diagnosis.benchmark)
     encoded = photos([each.photo for each in best + worst]) if best else {}
     page = _template().render(
         title=title,

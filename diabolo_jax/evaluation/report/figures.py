@@ -12,9 +12,9 @@ from data_pipelines.media.photos import decode
 from data_pipelines.scene import NONE
 from data_pipelines.taxonomy import Id, Taxonomy
 from diabolo_jax.evaluation.causes import Cause, Diagnosis
-from diabolo_jax.evaluation.matching import Matching, names_no_target
 from diabolo_jax.evaluation.overlap import MATCH, iou
 from diabolo_jax.evaluation.report.examples import Example
+from diabolo_jax.evaluation.roles import RoleBenchmark, names_no_target
 
 SIDE = 400
 """A figure's longer side in SVG units, so that lines and numbers look alike on every photo."""
@@ -96,18 +96,22 @@ class Figure(NamedTuple):
 
 
 def draw(example: Example, photo: bytes, diagnosis: Diagnosis) -> Figure:
-    scene = diagnosis.matching.scenes[example.photo]
+    scene = diagnosis.benchmark.scenes[example.photo]
     scale = SIDE / max(scene.width, scene.height)
     size = round(scene.width * scale, 1), round(scene.height * scale, 1)
     true = Panel(scale, size)
-    _add_positives(true, example, diagnosis.matching)
+    _add_positives(true, example, diagnosis.benchmark)
     predicted = Panel(scale, size, like=tuple(true.marks.values()))
     _add_guesses(predicted, example, diagnosis)
     return Figure(scene.id, _thumbnail(photo), predicted, true)
 
 
-def _add_positives(panel: Panel, example: Example, matching: Matching) -> None:
-    people, positives, taxonomy = matching.truth.people, matching.truth.positives, matching.taxonomy
+def _add_positives(panel: Panel, example: Example, benchmark: RoleBenchmark) -> None:
+    people, positives, taxonomy = (
+        benchmark.truth.people,
+        benchmark.truth.positives,
+        benchmark.taxonomy,
+    )
     for index, found in zip(example.positives, example.found, strict=True):
         if subject := panel.mark(people.boxes[positives.people[index]]):
             target = panel.mark(positives.target_boxes[index])
@@ -117,10 +121,10 @@ def _add_positives(panel: Panel, example: Example, matching: Matching) -> None:
 
 
 def _add_guesses(panel: Panel, example: Example, diagnosis: Diagnosis) -> None:
-    matching, guesses = diagnosis.matching, example.guesses
-    predictions, taxonomy = matching.predictions, matching.taxonomy
+    benchmark, guesses = diagnosis.benchmark, example.guesses
+    predictions, taxonomy = benchmark.predictions, benchmark.taxonomy
     causes = diagnosis.guess_causes(guesses, example.hits)
-    detected = diagnosis.detections_at(predictions.target_boxes[guesses], matching.photos(guesses))
+    detected = diagnosis.detections_at(predictions.target_boxes[guesses], benchmark.photos(guesses))
     for index, cause, detection in zip(guesses, causes, detected, strict=True):
         if subject := panel.mark(predictions.person_boxes[predictions.triplet_rows[index]]):
             label = NONE if detection == NONE else diagnosis.detections.classes[detection]

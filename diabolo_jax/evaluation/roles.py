@@ -14,7 +14,7 @@ from diabolo_jax.evaluation.ranking import Ranking
 from diabolo_jax.evaluation.truth import Truth, find_photos
 
 
-class Verdicts(NamedTuple):
+class TripletMatches(NamedTuple):
     """How predicted triplets stand to the positives. NONE where there is no such positive."""
 
     nearest: Int[np.ndarray, " triplets"]
@@ -25,7 +25,7 @@ class Verdicts(NamedTuple):
     """The same, where any target will do for a positive that has none."""
 
 
-class Matching:
+class RoleBenchmark:
     """Predictions set against the truth. It works a class at a time, which bounds its memory."""
 
     def __init__(self, predictions: Predictions, scenes: Sequence[Scene], taxonomy: Taxonomy):
@@ -73,29 +73,29 @@ class Matching:
         """The true person that each triplet's subject matches, or NONE."""
         return self.row_people[self.predictions.triplet_rows[triplets]]
 
-    def judge(self, triplets: Int[np.ndarray, " triplets"]) -> Verdicts:
+    def match(self, triplets: Int[np.ndarray, " triplets"]) -> TripletMatches:
         people, roles = self.people(triplets), self.predictions.triplet_roles[triplets]
         # Most guesses are wrong about the person or the verb, and their targets need no look.
         live = np.flatnonzero(people != NONE)
         live = live[self.truth.people.does[people[live], self.taxonomy.role_verbs[roles[live]]]]
-        verdicts = np.full((len(Verdicts._fields), len(triplets)), NONE)
+        matched = np.full((len(TripletMatches._fields), len(triplets)), NONE)
         boxes = self.predictions.target_boxes[triplets[live]]
-        verdicts[:, live] = self._judge_targets(boxes, people[live], roles[live])
-        return Verdicts(*verdicts)
+        matched[:, live] = self._match_targets(boxes, people[live], roles[live])
+        return TripletMatches(*matched)
 
-    def _judge_targets(
+    def _match_targets(
         self,
         boxes: Float[np.ndarray, "n 4"],
         people: Int[np.ndarray, " n"],
         roles: Int[np.ndarray, " n"],
-    ) -> Verdicts:
+    ) -> TripletMatches:
         true, stride = self.truth.positives, len(self.taxonomy.roles)
         nearest, overlap = most_overlapped(
             boxes, people * stride + roles, true.target_boxes, true.people * stride + true.roles
         )
         matches, bare = overlap >= MATCH, true.target_classes[nearest] == NONE
         scenario1 = np.where(matches | (bare & names_no_target(boxes)), nearest, NONE)
-        return Verdicts(nearest, scenario1, np.where(matches | bare, nearest, NONE))
+        return TripletMatches(nearest, scenario1, np.where(matches | bare, nearest, NONE))
 
 
 def names_no_target(boxes: Float[np.ndarray, "n 4"]) -> Bool[np.ndarray, " n"]:
