@@ -23,8 +23,8 @@ from diabolo_jax.inference.inputs import find_files, is_video
 from diabolo_jax.inference.result import Result
 from diabolo_jax.process import stdout_is_unread
 from diabolo_jax.settings import Thresholds
-from diabolo_jax.visualization.gallery import DRAWN, FRAME, Gallery, is_made_here
 from diabolo_jax.visualization.label_studio import labelling_config, to_task
+from diabolo_jax.visualization.output_folder import DRAWN, FRAME, OutputFolder, is_made_here
 
 
 class Faults:
@@ -106,7 +106,7 @@ def _write_labelling_config(output: Path, detector: Detector) -> None:
 def _write(results: Iterator[Result], flags: Namespace, faults: Faults) -> bool:
     """Returns whether anything was found."""
     as_tasks, found_any = flags.format == "label-studio", False
-    frames = flags.frames and Gallery(flags.frames, flags.inputs)
+    frames = flags.frames and OutputFolder(flags.frames, flags.inputs)
     only_prints = not (flags.draw or frames) and (not flags.output or is_stdout(flags.output))
 
     def items() -> Iterator[streams.Json]:
@@ -123,7 +123,7 @@ def _write(results: Iterator[Result], flags: Namespace, faults: Faults) -> bool:
 
     with ExitStack() as stack:
         if flags.draw:
-            drawn = streams.drawing(results, Gallery(flags.draw, flags.inputs), faults)
+            drawn = streams.drawing(results, OutputFolder(flags.draw, flags.inputs), faults)
             results = stack.enter_context(closing(drawn))
         streams.write_items(items(), flags.output, as_list=as_tasks)
     return found_any

@@ -13,7 +13,7 @@ from diabolo_jax.cli.outputs import SHEET_SIGNATURE
 from diabolo_jax.config import read_settings
 from diabolo_jax.files import replacing
 from diabolo_jax.training.schedule import with_schedule
-from diabolo_jax.visualization.gallery import encode
+from diabolo_jax.visualization.output_folder import encode
 from diabolo_jax.visualization.sheet import draw_sheet
 
 SHEET = "labels.jpg"

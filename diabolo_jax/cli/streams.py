@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from data_pipelines.errors import UserError
 from diabolo_jax.files import GrowingFile, is_stream, replacing, reporting_stop
 from diabolo_jax.inference.result import Result
-from diabolo_jax.visualization.gallery import DRAWN_VIDEO, Gallery
+from diabolo_jax.visualization.output_folder import DRAWN_VIDEO, OutputFolder
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -20,7 +20,7 @@ OnFault = Callable[[UserError], object]
 
 
 def drawing(
-    results: Iterable[Result], gallery: Gallery, on_fault: OnFault
+    results: Iterable[Result], gallery: OutputFolder, on_fault: OnFault
 ) -> Generator[Result, None, None]:
     """Passes every result on, and draws those that can be. Closing it drops an unfinished video."""
     by_file = groupby(results, lambda result: (str(result.image), result.frame is not None))
@@ -33,7 +33,9 @@ def drawing(
             _succeeds(lambda x: gallery.save_drawing(x.draw(), str(x.image)), result, on_fault)
 
 
-def to_line(result: Result, output: Path | None, frames: Gallery | None, on_fault: OnFault) -> Json:
+def to_line(
+    result: Result, output: Path | None, frames: OutputFolder | None, on_fault: OnFault
+) -> Json:
     """The result as a line of a label file at `output`: paths start at that file's folder.
 
     Training reads photos, so with `frames` a frame is saved as one, in its video's group.
@@ -71,7 +73,7 @@ def write_items(items: Iterator[Json], output: Path | None, as_list: bool) -> No
 
 
 def _drawing_video(
-    frames: Iterator[Result], gallery: Gallery, source: str, on_fault: OnFault
+    frames: Iterator[Result], gallery: OutputFolder, source: str, on_fault: OnFault
 ) -> Iterator[Result]:
     from diabolo_jax.visualization.video_writer import VideoWriter
 

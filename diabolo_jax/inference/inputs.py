@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL import Image
 
 from data_pipelines.errors import UserError
-from diabolo_jax.visualization.gallery import is_made_here
+from diabolo_jax.visualization.output_folder import is_made_here
 
 # fmt: off
 VIDEO_SUFFIXES = frozenset({

@@ -13,7 +13,7 @@ from PIL import Image
 from data_pipelines.errors import UserError
 from diabolo_jax.drafts import Draft
 from diabolo_jax.files import naming
-from diabolo_jax.visualization.gallery import Place
+from diabolo_jax.visualization.output_folder import Place
 
 TICKS = 90_000
 """In a second."""

@@ -18,7 +18,7 @@ from diabolo_jax.cli import demo
 from diabolo_jax.cli.streams import drawing
 from diabolo_jax.inference.result import Result
 from diabolo_jax.main import main
-from diabolo_jax.visualization.gallery import Gallery
+from diabolo_jax.visualization.output_folder import OutputFolder
 from diabolo_jax.visualization.video_writer import VideoWriter
 from tests.data_pipelines.made_up import encode
 from tests.disks import room_for
@@ -254,7 +254,7 @@ def test_a_stopped_run_keeps_old_files_and_the_lines_of_a_new_one(predict, monke
 def test_a_full_disk_keeps_the_old_picture(name):
     save("a.png")
     write_video(Path("a.mp4"), [scene_photo(seed=seed) for seed in range(3)])
-    results, gallery, faults = [*detector().stream(name)], Gallery(Path("out"), [Path()]), []
+    results, gallery, faults = [*detector().stream(name)], OutputFolder(Path("out"), [Path()]), []
     assert [*drawing(results, gallery, faults.append)] == results
     ((path, content),) = before = contents("out").items()
     with room_for(len(content) - 100):

@@ -27,7 +27,7 @@ FRAME = ".frame.jpg"
 MAX_JPEG_SIDE = 65_500
 
 
-class Gallery:
+class OutputFolder:
     """A folder that repeats the layout of the inputs, from the deepest folder that holds all."""
 
     def __init__(self, folder: Path, inputs: Iterable[Path]) -> None:
