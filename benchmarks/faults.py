@@ -25,7 +25,7 @@ from typing import NamedTuple
 
 SCENES = {"interactions": range(400), "plain": range(400, 450), "evaluation": range(500, 516)}
 PROGRAM = (
-    "import sys; from data_pipelines import drawn; from diabolo_jax.main import main;"
+    "import sys; from data_pipelines.datasets import drawn; from diabolo_jax.main import main;"
     f"drawn.SEEDS = {SCENES}; sys.exit(main())"
 )
 EVAL_EVERY = 20

@@ -23,7 +23,6 @@ from diabolo_jax.process import tune_process
 from diabolo_jax.settings import Settings
 
 COMPILED = "/jax/core/compile/backend_compile_duration"
-PARTS = 10
 MAX_GROWTH = 0.03
 """From the second tenth of the run to the last."""
 
@@ -67,8 +66,8 @@ def main() -> None:
         read_settings("demo", {key: str(value) for key, value in keys.items()} | overrides)
     )
 
-    parts = [megabytes[steps * i // PARTS : steps * (i + 1) // PARTS] for i in range(PARTS)]
-    medians = [statistics.median(part) for part in parts]
+    tenths = [megabytes[steps * i // 10 : steps * (i + 1) // 10] for i in range(10)]
+    medians = [statistics.median(tenth) for tenth in tenths]
     growth = medians[-1] / medians[1] - 1
     print("MB in each tenth of the run:", *(f"{each:.0f}" for each in medians), f"({growth:+.1%})")
     print("Compiled before the first step:", *(name for step, name in compiled if not step))

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import DTypeLike
 
@@ -48,11 +47,8 @@ def _devices() -> list[jax.Device]:
 
 
 def _expects_gpu() -> bool:
-    hidden = jax.config.values["jax_platforms"] or os.environ.get("CUDA_VISIBLE_DEVICES") in (
-        "",
-        "-1",
-    )
-    if hidden or not any(DEVICE_FILES.glob("nvidia[0-9]*")):
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if jax.config.values["jax_platforms"] or hidden or not any(DEVICE_FILES.glob("nvidia[0-9]*")):
         return False
     return any("cuda" in plugin.name for plugin in entry_points(group="jax_plugins"))
 
@@ -67,18 +63,13 @@ def batch_sharding(mesh: Mesh) -> NamedSharding:
 
 def own_rows(images: int, mesh: Mesh) -> set[int]:
     """The rows of a batch that this host's devices take."""
-    parts = batch_sharding(mesh).addressable_devices_indices_map((images,)).values()
-    return {row for part in parts if part for row in range(images)[part[0]]}
+    shards = batch_sharding(mesh).addressable_devices_indices_map((images,)).values()
+    return {row for index in shards if index for row in range(images)[index[0]]}
 
 
-def spread(share: Tree, images: int, mesh: Mesh) -> Tree:
+def shard(rows: Tree, mesh: Mesh) -> Tree:
     """A batch over the whole mesh, from each host's own rows of it."""
-
-    def whole(rows: np.ndarray) -> jax.Array:
-        shape = images, *rows.shape[1:]
-        return jax.make_array_from_process_local_data(batch_sharding(mesh), rows, shape)
-
-    return jax.tree.map(whole, share)
+    return jax.make_array_from_process_local_data(batch_sharding(mesh), rows)
 
 
 def replicate(arrays: Tree, mesh: Mesh) -> Tree:

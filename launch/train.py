@@ -27,11 +27,11 @@ def changes(settings: Settings, devices: int, images_per_device: int | None) -> 
     if batch == before:
         return {}
     growth = batch / before
-    plain = round(data.batch_coco * growth)
+    detection_only = round(data.batch_coco * growth)
     rate = train.learning_rate * (growth if train.optimiser == "sgd" else math.sqrt(growth))
     changed = {
-        "data.batch_interactions": batch - plain,
-        "data.batch_coco": plain,
+        "data.batch_interactions": batch - detection_only,
+        "data.batch_coco": detection_only,
         "train.learning_rate": float(f"{rate:.4g}"),
         "train.drop_step": math.ceil(train.drop_step / growth),
     }

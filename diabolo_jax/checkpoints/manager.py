@@ -1,7 +1,8 @@
 """A work folder's Orbax checkpoints.
 
 Every host holds the whole state, so one of them writes and reads it, as NumPy arrays. A checkpoint
-therefore knows nothing of devices, and no host ever waits for another inside Orbax.
+therefore knows nothing of devices, and no host ever waits for another inside Orbax. Its
+`CheckpointManager` takes a score only with the save, and would not notice a changed bit.
 """
 
 import itertools
@@ -36,16 +37,19 @@ class Checkpoints:
     """Keeps the latest few, and the one with the best score. It saves in the background."""
 
     def __init__(self, workdir: Path) -> None:
+        self.workdir = workdir
         # Orbax wants an absolute path, and epath would make a local one of a bucket's.
         self.folder = (workdir if in_bucket(workdir) else workdir.resolve()) / FOLDER
+        self._writer = ThreadPoolExecutor(1)
         self._saving: Future[None] | None = None
 
     @property
     def steps(self) -> list[int]:
         """Of the saves that were finished, latest first."""
-        return sorted(
-            (int(path.name) for path in self._paths() if _is_finished(path)), reverse=True
-        )
+        paths = [path for path in self._paths() if path.name.isdecimal()]
+        if in_bucket(self.folder):  # On a disk, a save gets its name last. Here it gets a marker.
+            paths = list(filter(ocp.path.step.is_path_finalized, paths))
+        return sorted((int(path.name) for path in paths), reverse=True)
 
     @property
     def best(self) -> int | None:
@@ -53,9 +57,8 @@ class Checkpoints:
         scores: dict[int, float] = {}
         for step in self.steps:
             with suppress(FileNotFoundError, msgspec.DecodeError):
-                scores[step] = msgspec.json.decode(
-                    (self._path(step) / SCORE).read_bytes(), type=float
-                )
+                text = (self._path(step) / SCORE).read_bytes()
+                scores[step] = msgspec.json.decode(text, type=float)
         return max(scores, key=scores.__getitem__, default=None)
 
     def set_score(self, step: int, score: float) -> None:
@@ -69,9 +72,7 @@ class Checkpoints:
     def save(self, step: int, items: Items) -> None:
         """Waits only for the save before, and for the copy to the host."""
         self.wait()
-        writer = ThreadPoolExecutor(1)
-        self._saving = writer.submit(self._write, step, jax.tree.map(np.array, items))
-        writer.shutdown(wait=False)
+        self._saving = self._writer.submit(self._write, step, jax.tree.map(np.array, items))
 
     def check(self) -> None:
         """Raises if a save has failed in the background."""
@@ -97,9 +98,12 @@ class Checkpoints:
         return items
 
     def restore_model(self, sizes: dict[str, int]) -> tuple[Vectors, int]:
-        """Of the best one, or else of the latest whole one. It changes nothing in the folder."""
+        """The EMA and step of the default checkpoint: the best, or else the latest whole one."""
         best = self.best
-        steps = sorted(self.steps, key=lambda step: step != best)
+        if not (steps := sorted(self.steps, key=lambda step: step != best)):
+            raise UserError(
+                f"{self.workdir} has no checkpoint yet. Let `diabolo train` run until it saves one."
+            )
         step, items = self._first_whole(steps, {"model": None}, sizes)
         return items["model"], step
 
@@ -107,8 +111,7 @@ class Checkpoints:
         return self.folder / str(step)
 
     def _paths(self) -> list[Path]:
-        names = self.folder.iterdir() if self.folder.exists() else ()
-        return [path for path in names if path.name.isdecimal() or _is_partial(path)]
+        return list(self.folder.iterdir()) if self.folder.exists() else []
 
     def _write(self, step: int | str, items: Items) -> None:
         arguments = {name: ocp.args.StandardSave(tree) for name, tree in items.items()}
@@ -127,7 +130,8 @@ class Checkpoints:
     def _tidy(self) -> None:
         kept = {str(step) for step in (*self.steps[:KEPT], self.best)}
         for path in self._paths():
-            if path.name not in kept:
+            is_save = path.name.isdecimal() or ocp.utils.TMP_DIR_SUFFIX in path.name
+            if is_save and path.name not in kept:
                 epath.Path(path).rmtree()
 
     def _first_whole(
@@ -161,37 +165,15 @@ class Checkpoints:
         return items
 
 
-def read_model(workdir: Path, sizes: dict[str, int]) -> tuple[Vectors, int]:
-    """The averaged weights that a work folder stands for, on the host, and their step."""
-    checkpoints = Checkpoints(workdir)
-    if not checkpoints.steps:
-        raise UserError(
-            f"{workdir} has no checkpoint yet. Let `diabolo train` run until it saves one."
-        )
-    return checkpoints.restore_model(sizes)
-
-
 def _orbax() -> ocp.Checkpointer:
     """For this process alone."""
     alone = ocp.options.MultiprocessingOptions(jax.process_index(), {jax.process_index()})
-    registry = ocp.handlers.DefaultCheckpointHandlerRegistry()
-    for item in ("model", "training"):
-        handler = ocp.StandardCheckpointHandler(multiprocessing_options=alone)
-        registry.add(item, ocp.args.StandardSave, handler)
-        registry.add(item, ocp.args.StandardRestore, handler)
+    handler = ocp.StandardCheckpointHandler(multiprocessing_options=alone)
+    registry = ocp.handlers.create_default_handler_registry(model=handler, training=handler)
     composite = ocp.CompositeCheckpointHandler(
         composite_options=ocp.CompositeOptions(alone), handler_registry=registry
     )
     return ocp.Checkpointer(composite, multiprocessing_options=alone)
-
-
-def _is_partial(path: Path) -> bool:
-    return ocp.utils.TMP_DIR_SUFFIX in path.name
-
-
-def _is_finished(path: Path) -> bool:
-    """On a disk, a save gets its name last. In a bucket it gets a file that says so."""
-    return ocp.path.step.is_path_finalized(path) if in_bucket(path) else not _is_partial(path)
 
 
 def _checksum(tree: object) -> list[int]:

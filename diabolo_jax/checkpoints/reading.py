@@ -73,11 +73,11 @@ def _sparing_the_root_logger() -> Iterator[None]:
 @_sparing_the_root_logger()
 def _read_checkpoint(folder: Path, metadata: Metadata) -> tuple[dict[str, np.ndarray], int]:
     # An export needs neither Orbax nor Flax, which are slow to import.
-    from diabolo_jax.checkpoints.manager import read_model
+    from diabolo_jax.checkpoints.manager import Checkpoints
     from diabolo_jax.checkpoints.packing import Packing
 
     packing = Packing(metadata.layout)
-    vectors, step = read_model(folder, packing.sizes)
+    vectors, step = Checkpoints(folder).restore_model(packing.sizes)
     return dict(packing.unpack(vectors, np)), step
 
 

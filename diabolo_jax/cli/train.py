@@ -20,7 +20,14 @@ def run(flags: Namespace) -> None:
         from diabolo_jax.training.memory import dry_run
 
         return dry_run(settings, flags.memory)
-    train(settings, flags.workdir or f"runs/{Path(flags.config).stem}", _hosts(flags))
+    hosts = Hosts()
+    if flags.distributed:
+        place = find_place(flags.coordinator, flags.processes, flags.process, os.environ)
+
+        from diabolo_jax.training.cluster.cluster import Cluster
+
+        hosts = Cluster(place)
+    train(settings, flags.workdir or f"runs/{Path(flags.config).stem}", hosts)
 
 
 def train(settings: Settings, workdir: str | os.PathLike, hosts: Hosts | None = None) -> None:
@@ -41,13 +48,3 @@ def check_flags(flags: Namespace) -> None:
             raise UserError(f"--{name} is for a run on several hosts. Add --distributed.")
     if flags.memory and not flags.dry_run:
         raise UserError("--memory is what a dry run checks against. Add --dry-run.")
-
-
-def _hosts(flags: Namespace) -> Hosts:
-    if not flags.distributed:
-        return Hosts()
-    place = find_place(flags.coordinator, flags.processes, flags.process, os.environ)
-
-    from diabolo_jax.training.cluster.cluster import Cluster
-
-    return Cluster(place)

@@ -25,20 +25,15 @@ class Progress(NamedTuple):
 def restore(workdir: Path, like: State) -> State:
     sizes = {group: len(vector) for group, vector in (like.ema | like.frozen).items()}
     items = Checkpoints(workdir).restore(Progress.of(like), sizes)
-    ema, frozen = (
-        {group: items["model"][group] for group in each} for each in (like.ema, like.frozen)
-    )
+    ema = {group: items["model"].pop(group) for group in like.ema}
     step, parameters, optimiser, _, skipped = items["training"]
-    return State(step, parameters, optimiser, ema, frozen, skipped)
+    return State(step, parameters, optimiser, ema, items["model"], skipped)
 
 
 class WorkFolder:
     def __init__(self, path: Path, start: State) -> None:
-        self.path, self.checkpoints, self.logs = (
-            path,
-            Checkpoints(path),
-            Logs(path, int(start.step)),
-        )
+        self.path, self.checkpoints = path, Checkpoints(path)
+        self.logs = Logs(path, int(start.step))
         self.checkpoints.save_frozen(start.frozen, anew=not start.step)
 
     def save(self, state: State) -> None:

@@ -1,6 +1,5 @@
 """One run at a time in a work folder."""
 
-import itertools
 import threading
 import time
 import uuid
@@ -12,82 +11,68 @@ from data_pipelines.errors import UserError
 from data_pipelines.locks import system_lock
 from data_pipelines.storage import in_bucket
 from diabolo_jax.files import replacing
-from diabolo_jax.training.cluster.termination import Ending, leave
+from diabolo_jax.training.cluster.hosts import Ending, leave
 
 LOCK = ".lock"
 RENEW_SECONDS = 5.0
 MISSED_RENEWALS = 8
 """After which the holder of a lease is taken for dead."""
+IN_USE = "Another run is using {}. Choose another --workdir."
 
 
-def claim(workdir: Path, end: Callable[[Ending], object] = leave) -> AbstractContextManager:
+def lock(workdir: Path, end: Callable[[Ending], object] = leave) -> AbstractContextManager:
     """`end` is called, on another thread, if a second run takes the folder all the same."""
-    lease = Lease(workdir / LOCK, end).held()
     if in_bucket(workdir):
-        return lease
+        return _lease(workdir, end)
     workdir.mkdir(parents=True, exist_ok=True)
     try:
-        return system_lock(str(workdir / LOCK), wait=False) or lease
+        return system_lock(str(workdir / LOCK), wait=False) or _lease(workdir, end)
     except TimeoutError:
-        raise _in_use(workdir) from None
+        raise UserError(IN_USE.format(workdir)) from None
 
 
-class Lease:
-    """Where there are no locks, the holder keeps changing a file. No clocks need agree."""
+@contextmanager
+def _lease(workdir: Path, end: Callable[[Ending], object]) -> Iterator[None]:
+    """The holder keeps changing a file, so no clocks need agree. filelock's reaches no bucket."""
+    name, released = uuid.uuid4().hex, threading.Event()
 
-    def __init__(self, path: Path, end: Callable[[Ending], object]) -> None:
-        self._path, self._end = path, end
-        self._name, self._renewals = uuid.uuid4().hex, itertools.count()
-        self._released = threading.Event()
+    def renew() -> None:
+        with replacing(workdir / LOCK) as file:
+            file.write(f"{name} {uuid.uuid4().hex}".encode())
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        self._outwait_holder()
-        self._renew()
-        # Of two runs that start together, the one that wrote last goes on.
-        time.sleep(RENEW_SECONDS / 2)
-        if not self._is_ours():
-            raise _in_use(self._path.parent)
-        keeper = threading.Thread(target=self._keep, daemon=True)
-        keeper.start()
-        try:
-            yield
-        finally:
-            self._released.set()
-            keeper.join()
-            if self._is_ours():
-                self._path.unlink()
+    def keep() -> None:
+        while not released.wait(RENEW_SECONDS):
+            with suppress(Exception):  # A write that fails is tried again at the next turn.
+                if (holder := _holder(workdir)) and not holder.startswith(name):
+                    end(Ending(1, IN_USE.format(workdir)))
+                    return
+                renew()
 
-    def _outwait_holder(self) -> None:
-        if not (seen := self._read()):
-            return
+    _outwait_holder(workdir)
+    renew()
+    time.sleep(RENEW_SECONDS / 2)  # Of two runs that start together, the last to write goes on.
+    if not _holder(workdir).startswith(name):
+        raise UserError(IN_USE.format(workdir))
+    keeper = threading.Thread(target=keep, daemon=True)
+    keeper.start()
+    try:
+        yield
+    finally:
+        released.set()
+        keeper.join()
+        if _holder(workdir).startswith(name):
+            (workdir / LOCK).unlink()
+
+
+def _outwait_holder(workdir: Path) -> None:
+    if seen := _holder(workdir):
         seconds = RENEW_SECONDS * MISSED_RENEWALS
-        print(
-            f"Waiting {seconds:.0f} s to see if a run still uses {self._path.parent}.", flush=True
-        )
+        print(f"Waiting {seconds:.0f} s to see if a run still uses {workdir}.", flush=True)
         for _ in range(MISSED_RENEWALS):
             time.sleep(RENEW_SECONDS)
-            if self._read() not in (seen, ""):
-                raise _in_use(self._path.parent)
-
-    def _keep(self) -> None:
-        while not self._released.wait(RENEW_SECONDS):
-            with suppress(Exception):  # A write that fails is tried again at the next turn.
-                if self._read() and not self._is_ours():
-                    self._end(Ending(1, str(_in_use(self._path.parent))))
-                    return
-                self._renew()
-
-    def _renew(self) -> None:
-        with replacing(self._path) as file:
-            file.write(f"{self._name} {next(self._renewals):09}".encode())
-
-    def _read(self) -> str:
-        return self._path.read_text() if self._path.exists() else ""
-
-    def _is_ours(self) -> bool:
-        return self._read().startswith(self._name)
+            if _holder(workdir) not in (seen, ""):
+                raise UserError(IN_USE.format(workdir))
 
 
-def _in_use(workdir: Path) -> UserError:
-    return UserError(f"Another run is using {workdir}. Choose another --workdir.")
+def _holder(workdir: Path) -> str:
+    return (workdir / LOCK).read_text() if (workdir / LOCK).exists() else ""

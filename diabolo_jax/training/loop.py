@@ -4,7 +4,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import jax
 import numpy as np
@@ -15,11 +15,10 @@ from tqdm import tqdm
 
 from data_pipelines.errors import UserError
 from diabolo_jax.checkpoints.packing import Packing
-from diabolo_jax.devices import local_mesh, replicate, replicated, spread
+from diabolo_jax.devices import local_mesh, replicate, replicated, shard
 from diabolo_jax.models.weights import Module, with_weights
 from diabolo_jax.settings import Settings, TrainSettings
-from diabolo_jax.training.cluster.hosts import Hosts
-from diabolo_jax.training.cluster.termination import GO_ON, TERMINATED
+from diabolo_jax.training.cluster.hosts import GO_ON, TERMINATED, Hosts
 from diabolo_jax.training.folder import WorkFolder
 from diabolo_jax.training.logs import TENSORBOARD
 from diabolo_jax.training.prefetch import Prefetcher
@@ -30,25 +29,8 @@ MAX_SKIPPED = 10
 
 PROFILE_AFTER, PROFILED_STEPS = 2, 3
 
-
-class Poll(NamedTuple):
-    """What every host reads after a step, and so acts on at the same step."""
-
-    skipped: Int[Array, ""]
-    stopping: Bool[Array, ""]
-
-
-class Stopwatch:
-    """Throughput, and the share of the time spent waiting for data, since a step."""
-
-    def __init__(self, feed: Prefetcher, step: int) -> None:
-        self._feed, self._since = feed, (step, time.perf_counter(), feed.waited)
-
-    def lap(self, step: int) -> dict[str, float]:
-        now = step, time.perf_counter(), self._feed.waited
-        (steps, seconds, waited), self._since = np.subtract(now, self._since), now
-        images = steps * self._feed.images
-        return {"images_per_second": images / seconds, "data_wait": waited / seconds}
+Poll = tuple[Int[Array, ""], Bool[Array, ""]]
+"""The skipped steps, and whether to stop. Every host reads them, and so acts at the same step."""
 
 
 class Loop:
@@ -59,14 +41,14 @@ class Loop:
         settings: TrainSettings,
         mesh: Mesh,
         take_step: Callable[[State, Any], tuple[State, Metrics]],
-        feed: Prefetcher,
+        batches: Iterator[Any],
         hosts: Hosts,
         folder: WorkFolder | None,
         start: int,
     ) -> None:
         self.settings, self.mesh, self.take_step = settings, mesh, take_step
-        self.feed, self.hosts, self.folder, self.step = feed, hosts, folder, start
-        self._poll = _poller(mesh)
+        self.hosts, self.folder, self.step = hosts, folder, start
+        self.prefetcher, self._poll = Prefetcher(batches, mesh), _poller(mesh)
         self._unread: deque[tuple[int, Metrics, Poll]] = deque()
         self._skipped, self._stopping = 0, False
         steps = range(start + 1, settings.steps + 1) if settings.profile else range(0)
@@ -75,8 +57,8 @@ class Loop:
     def run(self, state: State, until: int) -> State:
         """Trains up to that step, or until some host has to stop, and waits for it to be saved."""
         self.hosts.barrier()
-        self._watch = Stopwatch(self.feed, self.step)
-        with self.hosts.termination.deferred():
+        self._logged = self.step, time.perf_counter(), self.prefetcher.waited
+        with self.hosts.deferring_preemption():
             with self._progress_bar() as self._progress:
                 while self.step < until and not self._stopping:
                     state = self._advance(state)
@@ -92,12 +74,12 @@ class Loop:
         self.step += 1
         if self.folder and self.step in self._profiled[:1]:
             jax.profiler.start_trace(str(self.folder.path / TENSORBOARD))
-        state, metrics = self.take_step(state, self.feed.take())
+        state, metrics = self.take_step(state, self.prefetcher.ready.popleft())
         # The devices are busy with that step while a batch is fetched and earlier steps are read.
-        self.feed.fetch()
-        has_to_stop = self.hosts.termination.asked or self.feed.error is not None
+        self.prefetcher.fetch()
+        has_to_stop = self.hosts.preempted or self.prefetcher.error is not None
         self._unread.append((self.step, metrics, self._poll(state, has_to_stop)))
-        self._read(leaving=self.feed.ahead)
+        self._read(leaving=self.prefetcher.ahead)
         if self.folder and self.step in self._profiled[-1:]:
             jax.block_until_ready(state)
             jax.profiler.stop_trace()
@@ -116,9 +98,14 @@ class Loop:
     def _read(self, leaving: int) -> None:
         """Waits for all but the latest steps."""
         while len(self._unread) > leaving:
-            step, metrics, poll = self._unread.popleft()
-            self._skipped, self._stopping = int(poll.skipped), self._stopping or bool(poll.stopping)
-            self._check_finite(step)
+            step, metrics, (skipped, stopping) = self._unread.popleft()
+            self._skipped, self._stopping = int(skipped), self._stopping or bool(stopping)
+            if self._skipped >= min(MAX_SKIPPED, self.settings.steps):
+                raise UserError(
+                    f"The loss has not been finite since step {step - self._skipped + 1}, so "
+                    "the run stops. No such step changed the weights or the checkpoints. Lower "
+                    "train.learning_rate or set train.precision=float32, in a new --workdir."
+                )
             self._progress.update()
             if self.folder and (step == 1 or self._due(step, self.settings.log_every)):
                 self._log(self.folder, step, metrics)
@@ -126,17 +113,13 @@ class Loop:
     def _due(self, step: int, every: int) -> bool:
         return step == self.settings.steps or (every > 0 and step % every == 0)
 
-    def _check_finite(self, step: int) -> None:
-        if self._skipped >= min(MAX_SKIPPED, self.settings.steps):
-            raise UserError(
-                f"The loss has not been finite since step {step - self._skipped + 1}, so "
-                "the run stops. No such step changed the weights or the checkpoints. Lower "
-                "train.learning_rate or set train.precision=float32, in a new --workdir."
-            )
-
     def _log(self, folder: WorkFolder, step: int, metrics: Metrics) -> None:
         values = {name: float(value) for name, value in jax.device_get(metrics).items()}
-        folder.logs.write(step, {**values, "devices": self.mesh.size, **self._watch.lap(step)})
+        now = step, time.perf_counter(), self.prefetcher.waited
+        (steps, seconds, waited), self._logged = np.subtract(now, self._logged), now
+        values["devices"] = self.mesh.size
+        values["images_per_second"] = steps * self.prefetcher.batch_size / seconds
+        folder.logs.write(step, values | {"data_wait": waited / seconds})
         self._progress.set_postfix_str(f"loss {values['loss']:.3f}", refresh=False)
         if self._progress.disable:
             print(f"Step {step} of {self.settings.steps}: loss {values['loss']:.3f}", flush=True)
@@ -146,8 +129,8 @@ class Loop:
         return tqdm(initial=self.step, total=last, unit="step", smoothing=0.05, disable=hidden)
 
     def _stop(self) -> NoReturn:
-        if self.feed.error:
-            raise UserError(f"{self.feed.error}\nThe run is saved at step {self.step}.")
+        if self.prefetcher.error:
+            raise UserError(f"{self.prefetcher.error}\nThe run is saved at step {self.step}.")
         self.hosts.barrier()  # A host with such an error never comes, and ends the run instead.
         print(f"diabolo: Saved step {self.step} after SIGTERM. {GO_ON}", file=sys.stderr)
         raise SystemExit(TERMINATED.status)
@@ -159,19 +142,17 @@ def fit(
     """Runs the loop on this host, without a work folder. It gives the model with its EMA."""
     mesh, packing = local_mesh(), Packing.of(model)
     step = jit_step(model, packing, settings, mesh, loss_function)
-    images = settings.data.batch_interactions + settings.data.batch_coco
-    loop = Loop(settings.train, mesh, step, Prefetcher(batches, images, mesh), Hosts(), None, 0)
+    loop = Loop(settings.train, mesh, step, batches, Hosts(), None, 0)
     state = loop.run(replicate(initial_state(model, packing, settings), mesh), settings.train.steps)
     return with_weights(model, packing.unpack(jax.device_get(state.ema), np))
 
 
 def _poller(mesh: Mesh) -> Callable[[State, bool], Poll]:
     """Each device votes for its host, so that the hosts agree without waiting for each other."""
-    votes = [spread(np.full(len(mesh.local_devices), v), mesh.size, mesh) for v in (False, True)]
+    votes = [shard(np.full(len(mesh.local_devices), vote), mesh) for vote in (False, True)]
 
     def count(skipped: Int[Array, ""], votes: Bool[Array, " devices"]) -> Poll:
-        # A copy, because the next step consumes the state.
-        return Poll(skipped.copy(), votes.any())
+        return skipped.copy(), votes.any()  # A copy, because the next step consumes the state.
 
     counted = jax.jit(count, out_shardings=replicated(mesh))
     return lambda state, has_to_stop: counted(state.skipped, votes[has_to_stop])

@@ -1,11 +1,9 @@
-"""Whether a work folder, or the first host, has the run that a config asks for."""
+"""Whether a work folder, or the first host, has the config that is asked for."""
 
-from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
 from data_pipelines.errors import UserError
-from diabolo_jax.checkpoints.metadata import Metadata
 from diabolo_jax.settings import Settings, flatten
 
 PATHS = ("data.root", "data.labels", "data.photos", "data.taxonomy", "data.records")
@@ -35,22 +33,6 @@ def check_settings(workdir: Path, earlier: Settings, settings: Settings) -> None
         print(
             f"train.accumulate was {earlier.train.accumulate}. Batch norm now takes its statistics "
             "over other groups of images, so the losses will differ a little."
-        )
-
-
-def check_data(workdir: Path, earlier: Metadata, fingerprints: Mapping[str, str]) -> None:
-    if fingerprints != earlier.fingerprints:
-        raise UserError(
-            f"{workdir} holds a run on other photos or labels than the config names now. Choose "
-            f"another --workdir; --config.init={workdir} starts it from that run's weights."
-        )
-
-
-def check_length(workdir: Path, step: int, settings: Settings) -> None:
-    if settings.train.steps < step:
-        raise UserError(
-            f"{workdir} holds a run at step {step}, past train.steps={settings.train.steps}. "
-            "Raise train.steps to resume it, or choose another --workdir."
         )
 
 

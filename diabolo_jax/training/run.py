@@ -2,9 +2,11 @@
 
 import importlib
 import itertools
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -18,25 +20,33 @@ from diabolo_jax.settings import Settings, TrainSettings
 from diabolo_jax.training.cluster.hosts import Hosts
 from diabolo_jax.training.evaluation_hook import EvaluationHook
 from diabolo_jax.training.folder import WorkFolder
-from diabolo_jax.training.lock import claim
+from diabolo_jax.training.lock import lock
 from diabolo_jax.training.loop import Loop
 from diabolo_jax.training.memory import check_fits
 from diabolo_jax.training.microbatches import check_batch
-from diabolo_jax.training.prefetch import Prefetcher
 from diabolo_jax.training.start import Start, find_start
-from diabolo_jax.training.step import State, jit_step
+from diabolo_jax.training.step import LossFunction, State, jit_step, losses_on_pixels
 
 
 def train(settings: Settings, workdir: Path, hosts: Hosts) -> None:
-    check_batch(settings, data_mesh())
+    mesh = data_mesh()
+    check_batch(settings, mesh)
     with ExitStack() as held:
         if hosts.is_first:
-            held.enter_context(claim(workdir, hosts.end))
+            held.enter_context(lock(workdir, hosts.end))
         start, folder = find_start(settings, workdir, hosts), None
         if hosts.is_first:
             write_metadata(workdir, start.metadata)
             folder = held.enter_context(closing(WorkFolder(workdir, start.state)))
-        _train_and_assess(start, hosts, folder)
+        hook = EvaluationHook(start, hosts, folder)
+        state, first = start.state, int(start.state.step)
+        if first < start.metadata.settings.train.steps:
+            state = replicate(state, mesh)
+            loop = _compile_loop(start, state, mesh, hosts, folder)
+        for step in evaluated_steps(start.metadata.settings.train, first):
+            if step > first:
+                state = loop.run(state, until=step)
+            hook.evaluate(jax.tree.map(np.array, state.frozen | state.ema), step)
 
 
 def evaluated_steps(settings: TrainSettings, start: int) -> list[int]:
@@ -45,42 +55,33 @@ def evaluated_steps(settings: TrainSettings, start: int) -> list[int]:
     return [*(step for step in range(every, last, every or last) if step >= max(start, 1)), last]
 
 
-def _train_and_assess(start: Start, hosts: Hosts, folder: WorkFolder | None) -> None:
-    settings, mesh = start.metadata.settings, data_mesh()
-    assessor, state, first = (
-        EvaluationHook(start, hosts, folder),
-        start.state,
-        int(start.state.step),
-    )
-    if first < settings.train.steps:
-        if folder:
-            print(f"Compiling for {mesh.size} x {mesh.devices.flat[0].device_kind}.", flush=True)
-        state = replicate(state, mesh)
-        take_step, feed = _compile(start, state, mesh), _feed(start, mesh)
-        loop = Loop(settings.train, mesh, take_step, feed, hosts, folder, first)
-    for step in evaluated_steps(settings.train, first):
-        if step > first:
-            state = loop.run(state, until=step)
-        assessor.evaluate(jax.tree.map(np.array, state.frozen | state.ema), step)
+def _inputs(start: Start, mesh: Mesh) -> tuple[LossFunction, Any, Iterator[Any]]:
+    """What is trained on: the loss, a whole batch's shapes, and this host's rows of the batches."""
+    settings = start.metadata.settings
+    shapes = jax.eval_shape(lambda batch: batch, blank_batch(start.model.taxonomy, settings.data))
+
+    def batches() -> Iterator[Any]:
+        from data_pipelines.pipeline import training_batches  # Not sooner: see `_compile_loop`.
+
+        first, rows = int(start.state.step), own_rows(len(shapes.images), mesh)
+        yield from training_batches(start.streams, settings.data, settings.seed, first, rows)
+
+    return losses_on_pixels, shapes, batches()
 
 
-def _compile(start: Start, state: State, mesh: Mesh) -> jax.stages.Compiled:
-    model, settings = start.model, start.metadata.settings
-    batch = jax.eval_shape(lambda batch: batch, blank_batch(model.taxonomy, settings.data))
-    lowered = jit_step(model, Packing(start.metadata.layout), settings, mesh).lower(state, batch)
+def _compile_loop(
+    start: Start, state: State, mesh: Mesh, hosts: Hosts, folder: WorkFolder | None
+) -> Loop:
+    if folder:
+        print(f"Compiling for {mesh.size} x {mesh.devices.flat[0].device_kind}.", flush=True)
+    settings, first = start.metadata.settings, int(start.state.step)
+    loss_function, shapes, batches = _inputs(start, mesh)
+    step = jit_step(start.model, Packing(start.metadata.layout), settings, mesh, loss_function)
+    lowered = step.lower(state, shapes)
     with ThreadPoolExecutor(1) as pool:
         # XLA leaves Python idle while it compiles, and TensorFlow takes seconds to import.
         pool.submit(importlib.import_module, "data_pipelines.pipeline")
         compiled = lowered.compile()
     check_fits(compiled, settings, mesh)
-    return compiled
-
-
-def _feed(start: Start, mesh: Mesh) -> Prefetcher:
-    from data_pipelines import pipeline  # Not sooner: see `_compile`.
-
-    settings, first = start.metadata.settings, int(start.state.step)
-    images = settings.data.batch_interactions + settings.data.batch_coco
-    rows = own_rows(images, mesh)
-    shares = pipeline.training_batches(start.streams, settings.data, settings.seed, first, rows)
-    return Prefetcher(itertools.islice(shares, settings.train.steps - first), images, mesh)
+    batches = itertools.islice(batches, settings.train.steps - first)
+    return Loop(settings.train, mesh, compiled, batches, hosts, folder, first)

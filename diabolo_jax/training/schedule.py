@@ -7,18 +7,13 @@ from diabolo_jax.settings import Settings
 MIN_STEPS = 500
 
 
-def suggested_steps(photos: int, batch: int) -> int:
-    """40 passes over 1,000 photos. Fewer photos get more: 63 over 100, and 25 over 10,000."""
-    passes = 40 * (1000 / photos) ** 0.2
-    return max(MIN_STEPS, int(round(passes * photos / batch, -2)))
-
-
 def with_schedule(settings: Settings, photos: int) -> Settings:
     """Fills in `train.steps` where the config leaves it 0, and says so."""
     if settings.train.steps:
         return settings
     batch = settings.data.batch_interactions
-    steps = suggested_steps(photos, batch)
+    passes = 40 * (1000 / photos) ** 0.2  # 63 over 100 photos, 40 over 1,000, 25 over 10,000.
+    steps = max(MIN_STEPS, int(round(passes * photos / batch, -2)))
     print(
         f"Schedule: {steps:,} steps of {batch} photos, or {steps * batch / photos:,.0f} passes "
         f"over the {photos:,} training photos. --config.train.steps=N sets another length."

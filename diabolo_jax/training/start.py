@@ -39,7 +39,7 @@ class Start(NamedTuple):
 
 @dataclass(frozen=True)
 class _Plan:
-    """What the first host tells the others."""
+    """What the first host broadcasts."""
 
     asked: Settings
     metadata: Metadata
@@ -48,9 +48,7 @@ class _Plan:
 
 def find_start(settings: Settings, workdir: Path, hosts: Hosts) -> Start:
     if hosts.is_first:
-        start = (
-            _resume(settings, workdir) if Checkpoints(workdir).steps else _begin(settings, workdir)
-        )
+        start = (_resume if Checkpoints(workdir).steps else _begin)(settings, workdir)
         addresses = {name: stream.address for name, stream in start.streams.items()}
         # The others score nothing, so they are spared the long list of photos.
         brief = replace(start.metadata, learned=Learned())
@@ -66,7 +64,7 @@ def _begin(settings: Settings, workdir: Path) -> Start:
             f"{workdir} holds an export. Choose another --workdir; --config.init={workdir} "
             "starts it from that model's weights."
         )
-    # The starting weights come before the plain stream, whose records can take minutes.
+    # The starting weights come before the detection-only stream, whose records can take minutes.
     name, *others = records.training_streams(settings.data)
     first = records.prepare(settings.data, name)
     print(first.summary)
@@ -100,7 +98,11 @@ def _resume(settings: Settings, workdir: Path) -> Start:
     resuming.check_settings(workdir, earlier.settings, settings)
     names = records.training_streams(settings.data)
     streams = _prepare(settings, *names)
-    resuming.check_data(workdir, earlier, _fingerprints(streams))
+    if _fingerprints(streams) != earlier.fingerprints:
+        raise UserError(
+            f"{workdir} holds a run on other photos or labels than the config names now. Choose "
+            f"another --workdir; --config.init={workdir} starts it from that run's weights."
+        )
     learned = earlier.learned or Learned(complete=GENERATIONS not in earlier.origin)
     learned |= Learned.of(*streams.values())  # Their groups may be new.
     streams["evaluation"] = learned.held_out(records.prepare(settings.data, "evaluation"))
@@ -110,7 +112,11 @@ def _resume(settings: Settings, workdir: Path) -> Start:
     check_shapes(workdir / FILE, earlier.shapes, jax.tree.map(np.shape, weights_of(model)))
     metadata = replace(earlier, settings=settings, learned=learned)
     state = restore(workdir, like=_first_state(model, metadata))
-    resuming.check_length(workdir, int(state.step), settings)
+    if settings.train.steps < state.step:
+        raise UserError(
+            f"{workdir} holds a run at step {state.step}, past train.steps={settings.train.steps}. "
+            "Raise train.steps to resume it, or choose another --workdir."
+        )
     print(f"Resuming {workdir} from step {state.step}.")
     return Start(model, metadata, streams, state)
 

@@ -6,7 +6,7 @@ import pytest
 
 from data_pipelines.errors import UserError
 from data_pipelines.storage import location
-from diabolo_jax.checkpoints.manager import Checkpoints, read_model
+from diabolo_jax.checkpoints.manager import Checkpoints
 from diabolo_jax.training.folder import Progress, WorkFolder, restore
 from tests import bucket
 from tests.training.toy import state_at
@@ -51,14 +51,14 @@ DAMAGE = {
 }
 
 
-def test_the_latest_three_are_kept_and_the_best_which_the_folder_stands_for(tmp_path):
+def test_the_latest_three_are_kept_and_the_best_which_is_the_default(tmp_path):
     checkpoints = save(tmp_path, 1, 2, 3)
-    assert read_model(tmp_path, SIZES)[1] == 3
+    assert Checkpoints(tmp_path).restore_model(SIZES)[1] == 3
     for step, score in {1: 40.0, 2: 50.0, 3: 9.0}.items():
         checkpoints.set_score(step, score)
     save(tmp_path, 9, 10, 11)
     assert names(tmp_path) == {"2", "9", "10", "11"}
-    np.testing.assert_equal(read_model(tmp_path, SIZES), (state_at(2).ema, 2))
+    np.testing.assert_equal(Checkpoints(tmp_path).restore_model(SIZES), (state_at(2).ema, 2))
     np.testing.assert_equal(restore(checkpoints.folder.parent, like=state_at(0)), state_at(11))
 
 
@@ -66,7 +66,7 @@ def test_the_latest_three_are_kept_and_the_best_which_the_folder_stands_for(tmp_
 def test_a_damaged_checkpoint_is_passed_over_and_only_training_moves_it(tmp_path, capsys, damage):
     checkpoints = save(tmp_path, 1, 2)
     DAMAGE[damage](tmp_path / "checkpoints/2")
-    assert read_model(tmp_path, SIZES)[1] == 1
+    assert Checkpoints(tmp_path).restore_model(SIZES)[1] == 1
     assert "checkpoints/2 cannot be read" in capsys.readouterr().err
     assert names(tmp_path) == {"1", "2"}
     np.testing.assert_equal(restore(checkpoints.folder.parent, like=state_at(0)), state_at(1))
@@ -117,4 +117,6 @@ def test_frozen_weights_are_stored_once_and_come_back_with_every_step(tmp_path):
     assert names(tmp_path) == {"frozen", "3", "4", "5"}
     assert "frozen" not in (tmp_path / "checkpoints/5/model/_METADATA").read_text()
     np.testing.assert_equal(restore(tmp_path, like=last), last)
-    np.testing.assert_equal(read_model(tmp_path, SIZES | {"frozen": 9}), (last.ema | frozen, 5))
+    np.testing.assert_equal(
+        Checkpoints(tmp_path).restore_model(SIZES | {"frozen": 9}), (last.ema | frozen, 5)
+    )

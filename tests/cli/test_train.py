@@ -1,4 +1,4 @@
-"""`train` and `evaluate`, through the command line, on a few drawn scenes that `tiny` overfits."""
+"""`train` and `evaluate`, through the command line, on synthetic scenes that `tiny` overfits."""
 
 import dataclasses
 import errno
@@ -28,7 +28,7 @@ from diabolo_jax.main import main
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.models.weights import weights_of, with_weights
 from diabolo_jax.settings import Thresholds
-from diabolo_jax.training import lock as claim
+from diabolo_jax.training import lock
 from diabolo_jax.training.folder import restore
 from diabolo_jax.training.step import initial_state
 from tests import bucket
@@ -46,7 +46,7 @@ KEYS = {
 }
 FLAGS = [f"--config.{key}={value}" for key, value in KEYS.items()]
 PROGRAM = (
-    "import sys; from data_pipelines import drawn; from diabolo_jax.main import main;"
+    "import sys; from data_pipelines.datasets import drawn; from diabolo_jax.main import main;"
     f"drawn.SEEDS = {SEEDS}; sys.exit(main())"
 )
 
@@ -166,7 +166,7 @@ def test_a_resumed_run_has_the_losses_of_one_never_stopped(trained, stopped, cap
     assert last_evaluation(stopped)["step"] == STEPS + 2
 
 
-def test_in_a_bucket_a_run_on_val_resumes_and_stands_for_its_best(
+def test_in_a_bucket_a_run_on_val_resumes_and_defaults_to_its_best(
     trained, stopped, tmp_path, monkeypatch
 ):
     metadata = (stopped / "model.json").read_text()
@@ -178,7 +178,7 @@ def test_in_a_bucket_a_run_on_val_resumes_and_stands_for_its_best(
         records.prepare(dataclasses.replace(data, records=str(tmp_path / "records")), stream)
     bucket.serve(monkeypatch, tmp_path)
     monkeypatch.setattr(records, "_build", lambda *_: pytest.fail("prepared again"))
-    monkeypatch.setattr(claim, "RENEW_SECONDS", 0.5)
+    monkeypatch.setattr(lock, "RENEW_SECONDS", 0.5)
 
     workdir = f"{bucket.BUCKET}/{stopped.name}"
     assert (
@@ -212,7 +212,7 @@ def test_the_weights_of_another_network_are_not_trained_on(stopped, capsys):
 
 
 def test_a_second_run_in_one_folder_is_refused(stopped, capsys):
-    with claim.claim(stopped):
+    with lock.lock(stopped):
         assert main(command(stopped, STEPS)) == 1
     assert "Another run is using" in capsys.readouterr().err
 
@@ -257,7 +257,7 @@ def test_a_save_that_fails_in_the_background_fails_the_run(stopped, capsys, monk
     assert load_model(stopped).step == 200
 
 
-def test_a_short_runs_average_is_as_good_as_its_raw_weights(stopped):
+def test_a_short_runs_ema_is_as_good_as_its_raw_weights(stopped):
     shutil.rmtree(stopped / "checkpoints/200")
     saved = load_model(stopped)
     settings, mesh = saved.metadata.settings, data_mesh()
@@ -273,11 +273,11 @@ def test_a_short_runs_average_is_as_good_as_its_raw_weights(stopped):
     images = next(pipeline.evaluation_batches(split, 128, 7)).images
     raw = with_fresh_statistics(state.ema | state.parameters, images)
     evaluator = Evaluator(saved.model, settings, split, mesh)
-    of_raw, of_average = (
+    of_raw, of_ema = (
         evaluator.evaluate(saved._replace(model=with_weights(saved.model, weights))).scores
         for weights in (raw, packing.unpack(state.ema))
     )
-    assert of_average.detection.map > of_raw.detection.map - 3 > 30
+    assert of_ema.detection.map > of_raw.detection.map - 3 > 30
 
 
 def test_an_earlier_run_gives_its_weights_to_the_names_that_it_shares(trained):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from diabolo_jax.config import read_settings
-from diabolo_jax.training.step import check_batch
+from diabolo_jax.training.microbatches import check_batch
 from launch.train import changes
 
 PAPER = read_settings("h2o_d3", {})
@@ -34,9 +34,9 @@ def test_adamw_follows_the_square_root_and_an_open_length_stays_open():
 
 
 @given(st.integers(1, 256), st.integers(1, 4), st.none() | st.integers(2, 8))
-def test_any_devices_get_a_batch_that_divides_and_see_as_many_images(devices, parts, each):
-    keys = {"train.accumulate": str(parts)}
-    changed = changes(read_settings("h2o_d3", keys), devices, each and each * parts)
+def test_any_devices_get_a_batch_that_divides_and_see_as_many_images(devices, microbatches, each):
+    keys = {"train.accumulate": str(microbatches)}
+    changed = changes(read_settings("h2o_d3", keys), devices, each and each * microbatches)
     settings = read_settings("h2o_d3", keys | {key: str(value) for key, value in changed.items()})
     check_batch(settings, SimpleNamespace(size=devices))
     batch = settings.data.batch_interactions + settings.data.batch_coco

@@ -8,7 +8,7 @@ from data_pipelines import tf_setup
 from data_pipelines.errors import UserError
 from data_pipelines.locks import waiting_lock
 from data_pipelines.storage import location
-from diabolo_jax.training import lock as claim
+from diabolo_jax.training import lock
 from tests import bucket
 from tests.disks import failing
 
@@ -16,43 +16,43 @@ from tests.disks import failing
 @pytest.fixture
 def workdir(tmp_path, monkeypatch):
     bucket.serve(monkeypatch, tmp_path)
-    monkeypatch.setattr(claim, "RENEW_SECONDS", 0.05)
+    monkeypatch.setattr(lock, "RENEW_SECONDS", 0.05)
     return location(f"{bucket.BUCKET}/run")
 
 
 def test_a_second_run_is_refused_until_the_first_has_ended(workdir, monkeypatch):
-    monkeypatch.setattr(claim, "MISSED_RENEWALS", 1000)
-    with claim.claim(workdir, print), pytest.raises(UserError, match="Another run is using gs://"):
-        claim.claim(workdir, print).__enter__()
-    assert not (workdir / claim.LOCK).exists()
+    monkeypatch.setattr(lock, "MISSED_RENEWALS", 1000)
+    with lock.lock(workdir, print), pytest.raises(UserError, match="Another run is using gs://"):
+        lock.lock(workdir, print).__enter__()
+    assert not (workdir / lock.LOCK).exists()
 
 
 def test_a_run_that_was_killed_does_not_lock_out_its_restart(workdir):
-    (workdir / claim.LOCK).write_text("killed 000000007")
-    with claim.claim(workdir, print):
-        assert "killed" not in (workdir / claim.LOCK).read_text()
+    (workdir / lock.LOCK).write_text("killed 000000007")
+    with lock.lock(workdir, print):
+        assert "killed" not in (workdir / lock.LOCK).read_text()
 
 
 @pytest.mark.parametrize("answer", ["ENOSYS", "ENOLCK", "EOPNOTSUPP"])
 def test_without_flock_a_dead_run_is_outwaited_and_a_live_one_is_not(tmp_path, monkeypatch, answer):
     monkeypatch.setattr(fcntl, "flock", failing(answer))
-    monkeypatch.setattr(claim, "RENEW_SECONDS", 0.02)
-    (lock := tmp_path / claim.LOCK).write_text("4321\nanother-node\n")
-    with claim.claim(tmp_path, print), pytest.raises(UserError, match="Another run is using"):
-        monkeypatch.setattr(claim, "MISSED_RENEWALS", 1000)
-        claim.claim(tmp_path, print).__enter__()
-    assert not lock.exists()
-    with waiting_lock(str(lock)) as lease:
+    monkeypatch.setattr(lock, "RENEW_SECONDS", 0.02)
+    (marker := tmp_path / lock.LOCK).write_text("4321\nanother-node\n")
+    with lock.lock(tmp_path, print), pytest.raises(UserError, match="Another run is using"):
+        monkeypatch.setattr(lock, "MISSED_RENEWALS", 1000)
+        lock.lock(tmp_path, print).__enter__()
+    assert not marker.exists()
+    with waiting_lock(str(marker)) as lease:
         assert lease.is_locked
 
 
 def test_a_run_that_was_taken_for_dead_ends_itself_and_leaves_the_lease(workdir):
     endings = queue.Queue()
-    with claim.claim(workdir, endings.put):
+    with lock.lock(workdir, endings.put):
         while endings.empty():
-            (workdir / claim.LOCK).write_text("successor 000000000")
+            (workdir / lock.LOCK).write_text("successor 000000000")
     assert "Another run is using" in endings.get().message
-    assert (workdir / claim.LOCK).exists()
+    assert (workdir / lock.LOCK).exists()
 
 
 @pytest.mark.parametrize(("undecided", "no_check"), [(True, "false"), (False, "true")])

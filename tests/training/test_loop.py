@@ -1,5 +1,6 @@
 """The loop around a step whose loss is its batch, as on a CPU and with a step queued ahead."""
 
+import itertools
 import signal
 import time
 from contextlib import closing
@@ -8,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax import nnx
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,11 +17,11 @@ from data_pipelines.errors import UserError
 from diabolo_jax.checkpoints.history import read_history
 from diabolo_jax.checkpoints.manager import Checkpoints
 from diabolo_jax.devices import data_mesh, replicate
-from diabolo_jax.settings import TrainSettings
-from diabolo_jax.training import prefetch as feed
+from diabolo_jax.settings import Settings, TrainSettings
+from diabolo_jax.training import prefetch
 from diabolo_jax.training.cluster.hosts import Hosts
 from diabolo_jax.training.folder import WorkFolder
-from diabolo_jax.training.loop import Loop
+from diabolo_jax.training.loop import Loop, fit
 from diabolo_jax.training.run import evaluated_steps
 from tests.training.toy import state_at
 
@@ -33,15 +35,13 @@ def count(state, batch):
 
 @pytest.fixture(params=["cpu", "accelerator"])
 def ahead(request, monkeypatch):
-    monkeypatch.setattr(feed, "on_cpu", lambda _: request.param == "cpu")
+    monkeypatch.setattr(prefetch, "on_cpu", lambda _: request.param == "cpu")
     return int(request.param != "cpu")
 
 
 def run(workdir, losses, hosts=None):
     mesh, hosts = data_mesh(), hosts or Hosts()
-    batches = feed.Prefetcher(
-        (np.full(mesh.size, loss, np.float32) for loss in losses), mesh.size, mesh
-    )
+    batches = (np.full(mesh.size, loss, np.float32) for loss in losses)
     with hosts.joined(), closing(WorkFolder(workdir, state_at(0))) as folder:
         loop = Loop(SETTINGS, mesh, jax.jit(count, donate_argnums=0), batches, hosts, folder, 0)
         loop.run(replicate(state_at(0), mesh), until=SETTINGS.steps)
@@ -73,7 +73,7 @@ def test_sigterm_saves_the_last_step_that_was_taken(tmp_path, ahead):
     def losses():
         yield from range(1, 8)
         signal.raise_signal(signal.SIGTERM)
-        while not hosts.termination.asked:
+        while not hosts.preempted:
             time.sleep(0.001)
         yield from range(8, 31)
 
@@ -96,6 +96,19 @@ def test_ten_nans_in_a_row_stop_the_run_and_push_no_checkpoint_out(tmp_path, ahe
     with pytest.raises(UserError, match="not been finite since step 17"):
         run(tmp_path, [1, *[np.nan] * 9, *[1] * 6, *[np.nan] * 14])
     assert Checkpoints(tmp_path).steps == [12]
+
+
+def test_fit_learns_any_loss_on_any_batch_and_leaves_the_given_model_alone():
+    def squared_error(model, batch, *_):
+        return {"error": jnp.square(model(batch["x"]) - batch["y"]).mean()}
+
+    x = np.random.default_rng(0).normal(size=(16, 2)).astype(np.float32)
+    batch = {"x": x, "y": x @ np.float32([[2], [-3]]) + 1}
+    model = nnx.Sequential(nnx.Linear(2, 1, rngs=nnx.Rngs(0)))
+    train = TrainSettings(steps=200, learning_rate=0.05, warmup_steps=0, weight_decay=0.0)
+    [fitted] = fit(model, Settings(train=train), itertools.repeat(batch), squared_error).layers
+    np.testing.assert_allclose([*fitted.kernel[:, 0], *fitted.bias[:]], [2, -3, 1], atol=0.02)
+    assert model.layers[0].bias[0] == 0
 
 
 @given(st.integers(1, 40), st.integers(0, 50), st.integers(0, 40))

@@ -54,7 +54,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def _gpus_of_task(env: Mapping[str, str]) -> list[int] | None:
-    """A node's GPUs, dealt out among its tasks. JAX alone gives one to each, and idles the rest."""
+    """A node's GPUs, divided among its tasks. JAX alone gives one to each, and idles the rest."""
     visible, layout = env.get("CUDA_VISIBLE_DEVICES"), env.get("SLURM_STEP_TASKS_PER_NODE")
     if not visible or not layout or "JAX_LOCAL_DEVICE_IDS" in env:
         return None

@@ -9,8 +9,7 @@ import psutil
 from jax.experimental import multihost_utils
 
 from data_pipelines.errors import UserError
-from diabolo_jax.training.cluster import runtime
-from diabolo_jax.training.cluster.cluster import Cluster
+from diabolo_jax.training.cluster import cluster
 from diabolo_jax.training.cluster.place import find_place
 
 
@@ -50,7 +49,7 @@ def busy(hosts):
 if __name__ == "__main__":
     scene, _, *flags = sys.argv[1:]
     coordinator, processes, process = (flag.partition("=")[2] for flag in flags)
-    runtime.SILENCE_SECONDS = 10 if scene == "idle" else runtime.SILENCE_SECONDS
-    cluster = Cluster(find_place(coordinator, int(processes), int(process), os.environ))
-    with cluster.joined():
-        globals()[scene](cluster)
+    cluster.SILENCE_SECONDS = 10 if scene == "idle" else cluster.SILENCE_SECONDS
+    hosts = cluster.Cluster(find_place(coordinator, int(processes), int(process), os.environ))
+    with hosts.joined():
+        globals()[scene](hosts)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from data_pipelines.errors import UserError
 from diabolo_jax.main import main
-from diabolo_jax.training.cluster import runtime
+from diabolo_jax.training.cluster.cluster import connect
 from diabolo_jax.training.cluster.place import find_place
 
 
@@ -71,4 +71,4 @@ def test_finding_no_cluster_says_how_to_give_one(monkeypatch):
 
     monkeypatch.setattr(jax.distributed, "initialize", find_nothing)
     with pytest.raises(UserError, match="give --coordinator"):
-        runtime.connect(find_place(None, None, None, {}))
+        connect(find_place(None, None, None, {}))
