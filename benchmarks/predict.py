@@ -88,7 +88,7 @@ def write_video(home: Path, count: int, size: Size) -> Path:
 
 def write_random_model(folder: Path, detector: str, side: int) -> str:
     """An export with H2O's verbs."""
-    from data_pipelines.datasets.taxonomies import H2O
+    from data_pipelines.datasets.h2o.taxonomy import H2O
     from data_pipelines.settings import DataSettings
     from diabolo_jax.checkpoints.metadata import Metadata
     from diabolo_jax.checkpoints.packing import Packing

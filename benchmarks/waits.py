@@ -20,7 +20,7 @@ import jax
 import numpy as np
 
 from benchmarks.versus.workloads import pixels
-from data_pipelines.datasets.taxonomies import H2O
+from data_pipelines.datasets.h2o.taxonomy import H2O
 from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.devices import data_mesh
 from diabolo_jax.inference.predictor import Predictor

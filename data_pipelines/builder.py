@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -130,13 +129,8 @@ def _shards(scenes: Sequence[Scene]) -> Iterator[list[Scene]]:
         shard.append(scene)
         # A file that cannot be reached is reported when it is read.
         with contextlib.suppress(OSError):
-            size += file.stat().st_size if (file := _file(scene)) else 0
+            size += scene.file.stat().st_size if scene.file else 0
     yield shard
-
-
-def _file(scene: Scene) -> Path | None:
-    image = scene.image.path if isinstance(scene.image, Upright) else scene.image
-    return image if isinstance(image, Path) else None
 
 
 def _examples(
@@ -145,7 +139,7 @@ def _examples(
     for scene, photo in zip(scenes, pool.map(_check, scenes), strict=True):
         progress.update()
         if photo.fault:
-            written.faults[photo.fault].append(f"{_file(scene) or scene.id} ({photo.detail})")
+            written.faults[photo.fault].append(f"{scene.file or scene.id} ({photo.detail})")
         if photo.encoded is not None:
             written.scenes.append(replace(scene, image=None))
             written.digests.append(photo.digest)
@@ -165,7 +159,7 @@ def _example(scene: Scene) -> dict[str, Any]:
 def _check(scene: Scene) -> _Photo:
     """Decodes the photo as training will, so that none can fail there."""
     try:
-        given = file.read_bytes() if (file := _file(scene)) else scene.image
+        given = scene.file.read_bytes() if scene.file else scene.image
         assert isinstance(given, bytes)
         prepared = _made_upright if isinstance(scene.image, Upright) else _as_stored
         encoded, (width, height) = prepared(given)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import msgspec
 
+from data_pipelines.datasets import of_source
 from data_pipelines.datasets.source import Source
 from data_pipelines.manifest import FORMAT, MANIFEST, TRUTH
 from data_pipelines.settings import DataSettings
@@ -21,21 +22,11 @@ NOTE = "edition.json"
 """Whoever reads the folder's records holds a shared lock on it."""
 SHEET = "labels.jpg"
 
+_READERS = "datasets", "formats", "media", "builder.py", "identity.py", "likeness.py", "scene.py"
 READER_CODE = [
     path
-    for pattern in (
-        *("datasets.py", "readers/**/*.py"),
-        *(
-            "builder.py",
-            "identity.py",
-            "likeness.py",
-            "photos.py",
-            "srgb.py",
-            "loading.py",
-            "jpeg.py",
-        ),
-    )
-    for path in sorted(Path(__file__).parent.glob(pattern))
+    for path in sorted(Path(__file__).parent.rglob("*.py"))
+    if path.relative_to(Path(__file__).parent).parts[0] in _READERS
 ]
 """All that decides which photos and labels go into records."""
 
@@ -58,11 +49,12 @@ class Edition:
             elif path.exists():
                 with path.open("rb") as file:
                     stamp.update(hashlib.file_digest(file, "sha256").digest())
-        is_own = source.name.startswith("own-")
+        dataset = of_source(source.name)
+        is_own = dataset.is_label_file
         place = Path(settings.labels if is_own else settings.root).expanduser().absolute()
         part = (settings.photos, settings.taxonomy) if is_own else (source.name, settings.labels)
         # Synthetic scenes come from no place, and a name that is not UTF-8 must still fit in JSON.
-        named = "" if settings.dataset == "drawn" else os.fsencode(place).decode("latin-1")
+        named = "" if dataset.is_synthetic else os.fsencode(place).decode("latin-1")
         return cls(named, ascii(part), stamp.hexdigest())
 
     def supersedes(self, other: "Edition") -> bool:

@@ -51,9 +51,8 @@ def rarity(counts: Collection[int]) -> Float[np.ndarray, " verbs"]:
 
 def blank_batch(taxonomy: Taxonomy, settings: DataSettings) -> Batch:
     """Has the shapes and types of every training batch, and takes no memory."""
-    flags, none = np.zeros(0, bool), np.zeros((0, 4), int)
     count, side = settings.batch_interactions + settings.batch_coco, settings.image_size
-    scene = Scene(0, None, side, side, none, none[:, 0], none[:, 0], flags, flags, flags, none)
+    scene = Scene.of(0, None, (side, side))
     labels = (
         np.broadcast_to(each, (count, *each.shape)) for each in to_labels(scene, taxonomy, settings)
     )

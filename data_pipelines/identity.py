@@ -2,9 +2,8 @@
 
 import hashlib
 import math
-import re
-from pathlib import PurePath
 
+from data_pipelines.datasets import Dataset
 from data_pipelines.media import photos
 from data_pipelines.scene import Scene
 
@@ -30,28 +29,17 @@ def of_content(encoded: bytes) -> bytes:
         return mark(encoded) + mark(b"%d %d " % plain.size + plain.tobytes())
 
 
-def coco_id_in(name: PurePath) -> int | None:
-    """Of a file that is named as COCO's are."""
-    found = re.fullmatch(r"(?:COCO_\w+_)?(\d{12})", name.stem)
-    return int(found[1]) if found else None
-
-
-def of_id(dataset: str, scene: Scene) -> tuple[list[bytes], list[bytes]]:
+def of_id(dataset: Dataset, scene: Scene) -> tuple[list[bytes], list[bytes]]:
     """The marks that a photo's COCO id leaves in a model, and those under which it is sought.
 
     Frames may be numbered as COCO's photos are. So the shape must agree too, and a user's photos
     are matched by name only with a benchmark's, never with each other.
     """
-    if dataset == "own":
-        number = coco_id_in(PurePath(str(scene.id)))
-    else:
-        found = re.fullmatch(r"HO(\d+)" if dataset == "h2o" else r"(\d+)", str(scene.id))
-        number = int(found[1]) if found else None
-    if dataset == "drawn" or number is None or number >= COCO_IDS:
+    if (number := dataset.coco_id(scene.id)) is None or number >= COCO_IDS:
         return [], []
     shape = round(10 * math.log(scene.width / scene.height))
     stated, named = (mark(b"%s %d %d" % (kind, number, shape)) for kind in (b"id", b"name"))
-    return ([named], [stated]) if dataset == "own" else ([stated], [stated, named])
+    return ([named], [stated]) if dataset.is_label_file else ([stated], [stated, named])
 
 
 def of_group(group: str) -> list[bytes]:

@@ -44,7 +44,7 @@ class Learned:
 
     def held_out(self, split: "Records") -> "Records":
         """The photos that were not learned from, and that share no group with one that was."""
-        if split.dataset == "drawn":
+        if split.dataset.is_synthetic:
             return split  # Each stream is drawn from seeds of its own.
         known, groups = set(identity.pieces(self.photos)), set(identity.pieces(self.groups))
         photos = list(_photos(split))

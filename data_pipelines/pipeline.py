@@ -21,9 +21,9 @@ from data_pipelines.builder import FEATURES
 from data_pipelines.errors import UserError
 from data_pipelines.examples import PlainLabeller, to_labels
 from data_pipelines.media import photos
-from data_pipelines.records import Records, batch_sizes
+from data_pipelines.records import Records
 from data_pipelines.scene import NONE, Scene
-from data_pipelines.settings import DataSettings, Stream
+from data_pipelines.settings import DataSettings, Stream, batch_sizes
 from data_pipelines.tf_setup import tf
 
 SHUFFLE_BYTES = 128 << 20

@@ -31,7 +31,7 @@ from data_pipelines.manifest import (
     write_manifest,
 )
 from data_pipelines.scene import Scene
-from data_pipelines.settings import DataSettings, Stream
+from data_pipelines.settings import DataSettings, Stream, batch_sizes
 from data_pipelines.storage import in_bucket, location
 from data_pipelines.summary import Summary, summarise
 from data_pipelines.taxonomy import Taxonomy
@@ -69,9 +69,9 @@ class Records:
         return range(stored) if self.chosen is None else self.chosen
 
     @property
-    def dataset(self) -> str:
+    def dataset(self) -> datasets.Dataset:
         """That of these photos, which for the plain stream is not that of the settings."""
-        return self.manifest.name.partition("-")[0]
+        return datasets.of_source(self.manifest.name)
 
     @property
     def taxonomy(self) -> Taxonomy:
@@ -104,19 +104,6 @@ class Records:
         return [scenes[position] for position in self.positions]
 
 
-def batch_sizes(settings: DataSettings) -> dict[Stream, int]:
-    """How many images of a training batch come from each stream that gives any."""
-    sizes: dict[Stream, int] = {
-        "interactions": settings.batch_interactions,
-        "plain": settings.batch_coco,
-    }
-    if min(sizes.values()) < 0 or not any(sizes.values()):
-        raise UserError(
-            "data.batch_interactions and data.batch_coco must be 0 or more, and not both 0."
-        )
-    return {stream: size for stream, size in sizes.items() if size}
-
-
 def training_streams(settings: DataSettings) -> tuple[Stream, ...]:
     """The streams that training reads. The first one's taxonomy is the model's."""
     return tuple(batch_sizes(settings))
@@ -132,7 +119,7 @@ def check_complete(records: Records) -> None:
     """A score on a part of a benchmark would pass for a score on all of it."""
     faults = records.manifest.faults
     lost = [name for why in (MISSING_PHOTOS, UNREADABLE_PHOTOS) for name in faults.get(why, ())]
-    if lost and records.dataset != "own" and not records.settings.allow_missing:
+    if lost and not records.dataset.is_label_file and not records.settings.allow_missing:
         raise UserError(
             f"{len(lost):,} of the {len(lost) + records.whole.count:,} photos of "
             f"{records.manifest.name} are missing or cannot be read, such as {lost[0]}. "

@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+from numpy.typing import ArrayLike
 
 from data_pipelines.taxonomy import Id
 
@@ -46,6 +48,29 @@ class Scene:
     """The subjects whose verbs are known. Of other people, nothing is known."""
     interactions: Int[np.ndarray, "interactions 4"]
     """(subject, verb, target, instrument): a row for each target of each verb that is done."""
+
+    @classmethod
+    def of(
+        cls,
+        id: Id,
+        image: Path | Upright | bytes | None,
+        size: tuple[int, int],
+        boxes: ArrayLike = (),
+        classes: ArrayLike = (),
+        interactions: Iterable[Any] = (),
+    ) -> "Scene":
+        """A scene without crowds, whose labelled subjects are those that do a verb."""
+        corners = np.array(boxes, np.float64).reshape(-1, 4)
+        rows = np.array(without_redundant(map(tuple, interactions)), np.int32).reshape(-1, 4)
+        areas, unset = (corners[:, 2:] - corners[:, :2]).prod(axis=1), np.zeros(len(corners), bool)
+        labelled = np.isin(np.arange(len(corners)), rows[:, SUBJECT])
+        indices = np.array(classes, np.int32)
+        return cls(id, image, *size, corners, indices, areas, unset, unset, labelled, rows)
+
+    @property
+    def file(self) -> Path | None:
+        image = self.image.path if isinstance(self.image, Upright) else self.image
+        return image if isinstance(image, Path) else None
 
 
 def without_redundant(rows: Iterable[Row]) -> list[Row]:

@@ -1,17 +1,21 @@
 """The `data` section of a config."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
+from data_pipelines.errors import UserError
+
 Stream = Literal["interactions", "plain", "evaluation"]
-"""Training photos with verbs, COCO photos that train detection only, and photos to score."""
+"""Training photos with verbs, detection-only images, and photos to score."""
+OWN_PATHS = ("labels", "photos", "taxonomy")
 
 
 @dataclass(frozen=True)
 class DataSettings:
     """Which photos to use, and how to batch them. `docs/configuration.md` describes each key."""
 
-    dataset: Literal["vcoco", "h2o", "coco", "drawn", "own"] = "vcoco"
+    dataset: str = "vcoco"
     root: str = "data"
     labels: str = ""
     photos: str = ""
@@ -31,3 +35,20 @@ class DataSettings:
     max_scale: float = 1.0
     colour_jitter: float = 0.2
     flip: bool = True
+
+    @property
+    def root_folder(self) -> Path:
+        return Path(self.root).expanduser().absolute()
+
+
+def batch_sizes(settings: DataSettings) -> dict[Stream, int]:
+    """How many images of a training batch come from each stream that gives any."""
+    sizes: dict[Stream, int] = {
+        "interactions": settings.batch_interactions,
+        "plain": settings.batch_coco,
+    }
+    if min(sizes.values()) < 0 or not any(sizes.values()):
+        raise UserError(
+            "data.batch_interactions and data.batch_coco must be 0 or more, and not both 0."
+        )
+    return {stream: size for stream, size in sizes.items() if size}

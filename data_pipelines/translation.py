@@ -13,7 +13,7 @@ from data_pipelines.taxonomy import Taxonomy
 def in_terms_of(taxonomy: Taxonomy, records: Records) -> Records:
     """Own labels may have only some of a model's names, and in any order. A benchmark may not."""
     given = records.taxonomy
-    if records.settings.dataset != "own" or given == taxonomy:
+    if not records.dataset.is_label_file or given == taxonomy:
         return records
     for kind, theirs, ours in (
         ("classes", given.classes, taxonomy.classes),

@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 import msgspec
 from ml_collections import ConfigDict
 
+from data_pipelines.datasets import DATASETS
 from data_pipelines.errors import UserError
 from diabolo_jax.registry import DETECTORS, HEADS
 from diabolo_jax.settings import Settings, flatten, out_of_range
@@ -33,8 +34,7 @@ MAY_BE_ZERO = (
     "train.weight_decay",
     "train.eval_every",
 )
-REGISTRIES = {each.key: each for each in (DETECTORS, HEADS)}
-OWN_PATHS = ("labels", "photos", "taxonomy")
+REGISTRIES = {each.key: each for each in (DATASETS, DETECTORS, HEADS)}
 OTHER_LABELS = {
     "data.dataset": "own",
     "data.eval_split": "auto",
@@ -77,7 +77,7 @@ def load_config(name: str) -> ConfigDict:
 
 
 def read_settings(name: str, overrides: Mapping[str, str]) -> Settings:
-    return _settled(_apply(load_config(name).to_dict(), overrides))
+    return _apply(load_config(name).to_dict(), overrides)
 
 
 def override(
@@ -87,10 +87,12 @@ def override(
     implied = OTHER_LABELS if overrides.get("data.labels") else {}
     if overrides.keys() & OTHER_PHOTOS:
         implied = implied | {"data.allow_missing": "False"}
-    return _settled(_apply(values, implied | dict(overrides)), knows_its_photos)
+    return _apply(values, implied | dict(overrides), knows_its_photos)
 
 
-def _apply(values: dict[str, Any], overrides: Mapping[str, str]) -> Settings:
+def _apply(
+    values: dict[str, Any], overrides: Mapping[str, str], knows_its_photos: bool = False
+) -> Settings:
     """Apply flags, whose values are still text, to a config's nested values, and check them all."""
     flat = DEFAULTS | flatten(values)
     nested: dict[str, Any] = {}
@@ -98,21 +100,8 @@ def _apply(values: dict[str, Any], overrides: Mapping[str, str]) -> Settings:
         section, _, name = key.rpartition(".")
         (nested.setdefault(section, {}) if section else nested)[name] = _checked(key, value)
     settings = msgspec.convert(nested, Settings)
+    data = DATASETS[settings.data.dataset].resolve(settings.data, knows_its_photos)
     _check_together(settings)
-    return settings
-
-
-def _settled(settings: Settings, knows_its_photos: bool = False) -> Settings:
-    """Own labels get full paths, so that a model finds them from any folder, and their split."""
-    if settings.data.dataset != "own":
-        return settings
-    from data_pipelines.formats.own import label_file, split_to_score
-
-    given = {key: path for key in OWN_PATHS if (path := getattr(settings.data, key))}
-    paths: dict[str, Any] = {key: str(label_file.absolute(path)) for key, path in given.items()}
-    data = replace(settings.data, **paths)
-    if data.eval_split == "auto":
-        data = replace(data, eval_split=split_to_score(data, knows_its_photos))
     return replace(settings, data=data)
 
 
@@ -160,28 +149,15 @@ def _checked(key: str, given: Any) -> Any:
 
 
 def _check_together(settings: Settings) -> None:
-    if settings.data.dataset != "own":
-        _check_benchmark(settings)
+    dataset = DATASETS[settings.data.dataset]
+    if not settings.train.steps and not dataset.is_label_file:
+        raise UserError("train.steps must be above 0. Only own labels get a length chosen.")
     if settings.data.min_scale > settings.data.max_scale:
         raise UserError("data.min_scale must not be above data.max_scale.")
-    if (settings.data.dataset == "coco") != (settings.data.batch_interactions == 0):
+    if dataset.has_verbs != bool(settings.data.batch_interactions):
         raise UserError(
             "data.batch_interactions=0 and data.dataset=coco go together: "
             "they train a detector alone, as coco_d3 does."
         )
     if settings.train.freeze and not settings.data.batch_interactions:
         raise UserError("train.freeze leaves nothing to train with data.batch_interactions=0.")
-
-
-def _check_benchmark(settings: Settings) -> None:
-    """Refuses what only own labels can use."""
-    data = settings.data
-    if keys := [key for key in OWN_PATHS if getattr(data, key)]:
-        raise UserError(
-            f"data.{keys[0]} is for your own labels, but this config reads {data.dataset}. Use "
-            "--config=custom, or add --config.data.dataset=own --config.data.eval_split=auto."
-        )
-    if data.eval_split not in ("test", "val"):
-        raise UserError(f"data.eval_split must be test or val for {data.dataset}.")
-    if not settings.train.steps:
-        raise UserError("train.steps must be above 0. Only own labels get a length chosen.")

@@ -17,7 +17,7 @@ from benchmarks.versus import workloads
 from benchmarks.versus.worker import serve
 from benchmarks.versus.workloads import ROWS, Row
 from data_pipelines.batch import Batch
-from data_pipelines.datasets.taxonomies import H2O
+from data_pipelines.datasets.h2o.taxonomy import H2O
 from data_pipelines.examples import blank_batch
 from data_pipelines.media import photos
 from data_pipelines.scene import NONE

@@ -4,7 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from data_pipelines.scene import Scene
+import numpy as np
+
+from data_pipelines.errors import UserError
+from data_pipelines.scene import NONE, SUBJECT, TARGET, VERB, Scene
 from data_pipelines.taxonomy import Taxonomy
 
 NO_SCORE = "label files that cannot be split (every photo trains, and there is no score)"
@@ -22,13 +25,35 @@ class Split:
     groups: Mapping[str, str] = field(default_factory=dict)
     """By id, for the photos that a user has put in one."""
 
+    def checked(self) -> "Split":
+        """For a reader that is a user's code: an index out of range would teach something else."""
+        seen: set[str] = set()
+        for scene in self.scenes:
+            rows, boxes = scene.interactions, len(scene.boxes)
+            for fault, is_sound in {
+                "an id that is repeated": str(scene.id) not in seen,
+                "not one class for each box": len(scene.classes) == boxes,
+                "a class out of range": _within(scene.classes, 0, len(self.taxonomy.classes)),
+                "a verb out of range": _within(rows[:, VERB], 0, len(self.taxonomy.verbs)),
+                "a subject out of range": _within(rows[:, SUBJECT], 0, boxes),
+                "a target or instrument out of range": _within(rows[:, TARGET:], NONE, boxes),
+            }.items():
+                if not is_sound:
+                    raise UserError(f"The scene {scene.id!r} has {fault}. Mend the dataset's code.")
+            seen.add(str(scene.id))
+        return self
+
+
+def _within(indices: np.ndarray, start: int, stop: int) -> bool:
+    return bool(((start <= indices) & (indices < stop)).all())
+
 
 @dataclass(frozen=True)
 class Source:
     """A split that has been found but not yet read, which can take a while."""
 
     name: str
-    """Tells apart all that is read differently from the same files: `h2o-objectness-test`."""
+    """The dataset's, and what tells its readings apart: `h2o-objectness-test`."""
     inputs: tuple[Path, ...]
     """The label files and photo folders that `read` depends on."""
     read: Callable[[], Split]

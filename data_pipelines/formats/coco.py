@@ -1,20 +1,15 @@
 """COCO's instances files."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from data_pipelines.datasets.releases import CocoPart
-from data_pipelines.datasets.source import Split
 from data_pipelines.errors import UserError
-from data_pipelines.formats.draft import MISSING_PHOTOS, Draft, Dropped, Instance, resolve
+from data_pipelines.formats.draft import MISSING_PHOTOS, Draft, Dropped, Instance
 from data_pipelines.formats.files import read_json
 from data_pipelines.taxonomy import Id, Taxonomy
-
-KEPT_OUT = "photos that belong to V-COCO, H2O or your own labels"
 
 
 class _Annotation(msgspec.Struct, gc=False):
@@ -61,16 +56,6 @@ class Instances(NamedTuple):
 
     taxonomy: Taxonomy
     drafts: dict[str, Draft]
-
-
-def read_split(part: CocoPart, kept_out: Collection[str] = ()) -> Split:
-    """The photos of one part of a release, for detection only, without those in `kept_out`."""
-    taxonomy, drafts = read_instances(part.labels)
-    dropped: Dropped = defaultdict(list)
-    for id in [id for id in drafts if id in kept_out]:
-        dropped[KEPT_OUT].append(id)
-        del drafts[id]
-    return resolve(with_photos(drafts.values(), part.photos, dropped), taxonomy, dropped)
 
 
 def with_photos(drafts: Iterable[Draft], folder: Path, dropped: Dropped) -> Iterator[Draft]:

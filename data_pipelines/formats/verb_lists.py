@@ -1,6 +1,7 @@
 """The V-COCO layout of interactions, which H2O also comes in: a list of columns for each verb."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -34,37 +35,49 @@ class VerbList(msgspec.Struct):
         return None if id == "0" else id
 
 
-def read_verb_lists(path: Path) -> list[VerbList]:
-    lists = read_json(path, list[VerbList], "a list of verbs in the V-COCO layout")
-    if not any(verb.label for verb in lists):
-        raise UserError(f"{path} labels nobody. Give the split's whole file of verbs.")
-    return lists
+class VerbFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.lists = read_json(path, list[VerbList], "a list of verbs in the V-COCO layout")
+        if not any(verb.label for verb in self.lists):
+            raise UserError(f"{path} labels nobody. Give the split's whole file of verbs.")
+        # Most verbs list the very same people, which need be gone through only once.
+        columns = {(tuple(verb.image_id), tuple(verb.ann_id)) for verb in self.lists}
+        rows = (row for photos, people in columns for row in zip(photos, people, strict=True))
+        self.people = {(str(photo), str(person)) for photo, person in rows}
+        self.photos = {photo for photo, _ in self.people}
 
+    def verbs_in_common(self, taxonomy: Taxonomy) -> int:
+        known = {(verb.name, *sorted(verb.roles)) for verb in taxonomy.verbs}
+        return sum((verb.action_name, *sorted(verb.role_name[1:])) in known for verb in self.lists)
 
-def add_actions(
-    drafts: Mapping[str, Draft], lists: Sequence[VerbList], taxonomy: Taxonomy, path: Path
-) -> None:
-    """Tell each draft who is labelled, and what they do. Rows of other photos are passed over."""
-    for draft in drafts.values():
-        draft.origin = path
-    for photo, person in labelled_people(lists):
-        if photo in drafts:
-            drafts[photo].labelled.add(person)
-    for verb in lists:
-        roles = _roles(verb, taxonomy, path)
-        for row, label in enumerate(verb.label):
-            if label == 1 and (photo := str(verb.image_id[row])) in drafts:
-                actors = [verb.actor(row, role) for role in roles]
-                action = Action(str(verb.ann_id[row]), verb.action_name, *actors)
-                drafts[photo].actions.append(action)
+    def narrow(self, taxonomy: Taxonomy) -> Taxonomy:
+        """Nothing is known of a verb that the file lacks, so it is neither taught nor scored."""
+        names = {verb.action_name for verb in self.lists}
+        return replace(taxonomy, verbs=tuple(verb for verb in taxonomy.verbs if verb.name in names))
 
+    def check_covered(self, drafts: Mapping[str, Draft], instances: Path) -> None:
+        if missing := self.photos - drafts.keys():
+            raise UserError(
+                f"{instances} lacks {len(missing)} of the {len(self.photos)} photos of "
+                f"{self.path}, such as {min(missing)}. "
+                "Give an instances file that covers the whole split."
+            )
 
-def labelled_people(lists: Sequence[VerbList]) -> set[tuple[str, str]]:
-    """The id of each labelled person's photo, and their own."""
-    # Most verbs list the very same people, which need be gone through only once.
-    columns = {(tuple(verb.image_id), tuple(verb.ann_id)) for verb in lists}
-    rows = (row for photos, people in columns for row in zip(photos, people, strict=True))
-    return {(str(photo), str(person)) for photo, person in rows}
+    def add_actions(self, drafts: Mapping[str, Draft], taxonomy: Taxonomy) -> None:
+        """Tell each draft who is labelled, and what they do. Other photos' rows are passed over."""
+        for draft in drafts.values():
+            draft.origin = self.path
+        for photo, person in self.people:
+            if photo in drafts:
+                drafts[photo].labelled.add(person)
+        for verb in self.lists:
+            roles = _roles(verb, taxonomy, self.path)
+            for row, label in enumerate(verb.label):
+                if label == 1 and (photo := str(verb.image_id[row])) in drafts:
+                    actors = [verb.actor(row, role) for role in roles]
+                    action = Action(str(verb.ann_id[row]), verb.action_name, *actors)
+                    drafts[photo].actions.append(action)
 
 
 def _roles(verb: VerbList, taxonomy: Taxonomy, path: Path) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
-from data_pipelines.datasets.taxonomies import COCO_CLASSES
+from data_pipelines.datasets.coco import COCO_CLASSES
 from data_pipelines.errors import UserError
 from data_pipelines.learned import Learned
 from data_pipelines.taxonomy import Taxonomy

@@ -10,9 +10,11 @@ from diabolo_jax.checkpoints.metadata import GENERATIONS, Metadata
 from diabolo_jax.settings import Settings
 
 PATHS: dict[str, Any] = {
-    field.name: field.default for field in fields(DataSettings) if field.type is str
+    field.name: field.default
+    for field in fields(DataSettings)
+    if field.type is str and field.name != "dataset"
 }
-"""Each `data` key that takes free text, and its default."""
+"""Each `data` key that takes free text, and its default. A dataset's name is a registered word."""
 PUBLIC_INITS = ("none", "imagenet", "coco")
 EARLIER_MODEL = re.compile(r"(?P<model>.*), (?P<training>trained for \d+ steps on [\w ]+)", re.S)
 

@@ -1,11 +1,12 @@
 """What a model has learned from, even if its metadata is older than the list of that."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 
 from data_pipelines import identity, records
+from data_pipelines.datasets import DATASETS
 from data_pipelines.errors import UserError
-from data_pipelines.formats.own.label_file import LabelFile
 from data_pipelines.learned import Learned
 from data_pipelines.settings import DataSettings
 from diabolo_jax.checkpoints.metadata import GENERATIONS, Metadata
@@ -33,21 +34,23 @@ def with_learned(metadata: Metadata) -> Metadata:
 def knows_own_photos(metadata: Metadata) -> bool:
     """Whether it lists whatever photos of a user's it has learned from."""
     learned = learned_by(metadata)
-    is_unlisted = metadata.settings.data.dataset == "own" and not learned.photos
-    return learned.complete or not (is_unlisted or " steps on own with " in metadata.origin)
+    unlisted = re.findall(r" steps on (\w+) with ", metadata.origin)
+    if not learned.photos:
+        unlisted.append(metadata.settings.data.dataset)
+    return learned.complete or not any(DATASETS.get(name).is_label_file for name in unlisted)
 
 
 def is_in_doubt(metadata: Metadata, data: DataSettings) -> bool:
     """Without a list, only the side of a benchmark that was held out is sure to be new."""
     trained = metadata.settings.data
-    is_held_out = data.dataset == trained.dataset != "own" and not _had_a_model(metadata)
-    return not (learned_by(metadata).complete or is_held_out)
+    is_same = data.dataset == trained.dataset and not DATASETS[data.dataset].is_label_file
+    return not (learned_by(metadata).complete or (is_same and not _had_a_model(metadata)))
 
 
 def check_held_out(metadata: Metadata, data: DataSettings) -> None:
     """What a benchmark's splits tell by themselves."""
     trained = metadata.settings.data
-    is_same = data.dataset == trained.dataset and data.dataset in ("vcoco", "h2o")
+    is_same = data.dataset == trained.dataset and DATASETS[data.dataset].trains_on_val
     if is_same and (trained.eval_split, data.eval_split) == ("test", "val"):
         raise UserError(
             f"The model learned from {data.dataset}'s val photos, so they give no score. "
@@ -61,17 +64,18 @@ def _had_a_model(metadata: Metadata) -> bool:
 
 def _recover(data: DataSettings, stream: str, fingerprint: str) -> Learned | None:
     """From the records that it trained on, or from own labels that still give the same ones."""
-    if data.dataset == "drawn":
+    dataset = DATASETS.get(data.dataset)
+    if dataset.is_synthetic:
         return None
-    is_own = data.dataset == "own" and stream == "interactions"
+    is_own = dataset.is_label_file and stream == "interactions"
     if kept := records.with_fingerprint(data, fingerprint):
         if not is_own:
             return Learned.of(kept)
         with suppress(UserError, OSError):
-            folder = LabelFile(data).folder
-            files = (folder / str(scene.id) for scene in kept.scenes())
-            contents = b"".join(identity.of_content(file.read_bytes()) for file in files)
-            return Learned.of(replace(kept, manifest=replace(kept.manifest, contents=contents)))
+            files = [file for each in kept.scenes() if (file := dataset.photo_file(data, each.id))]
+            if len(files) == kept.count:
+                hashes = b"".join(identity.of_content(file.read_bytes()) for file in files)
+                return Learned.of(replace(kept, manifest=replace(kept.manifest, contents=hashes)))
     if is_own and (again := records.prepare(data, "interactions")).fingerprint == fingerprint:
         return Learned.of(again)
     return None

@@ -5,11 +5,13 @@ from argparse import Namespace
 from pathlib import Path
 
 from data_pipelines import datasets
+from data_pipelines.datasets.h2o import H2o
+from data_pipelines.datasets.h2o.entities import DANGLING_IDS, FOREIGN_ENTITIES, REPEATED_IDS
 from data_pipelines.datasets.source import Split
-from data_pipelines.datasets.vcoco import read_labels, read_release_labels
+from data_pipelines.datasets.vcoco import Vcoco
 from data_pipelines.errors import MissingDataError, UserError
 from data_pipelines.formats.draft import MISSING_PHOTOS, UNREADABLE_PHOTOS
-from data_pipelines.formats.h2o_faults import DANGLING_IDS, FOREIGN_ENTITIES, REPEATED_IDS
+from data_pipelines.formats.verb_lists import VerbFile
 from diabolo_jax.evaluation.comparable import LabelledSplit
 from diabolo_jax.evaluation.coordinates import check_coordinates
 from diabolo_jax.evaluation.lines import holds_lines, read_predicted_lines
@@ -48,9 +50,8 @@ def named_labels(flags: Namespace) -> LabelledSplit:
     settings = read_settings("custom" if own else "vcoco_d3", flags.overrides).data
     try:
         # Without building records, which would take TensorFlow and every photo.
-        labels = _labels(
-            read_release_labels(settings) or datasets.find(settings, "evaluation").read()
-        )
+        alone = datasets.DATASETS[settings.dataset].labels_alone(settings)
+        labels = _labels(alone or datasets.find(settings, "evaluation").read())
     except MissingDataError:
         prepared = records.prepare(settings, "evaluation")
         labels = LabelledSplit(prepared.scenes(), prepared.taxonomy)
@@ -61,6 +62,14 @@ def named_labels(flags: Namespace) -> LabelledSplit:
     if own and "data.eval_split" not in flags.overrides:
         _say("Only the held-out photos are scored. --config.data.eval_split=all scores them all.")
     return labels
+
+
+def read_labels(instances: Path, interactions: Path, scenario: str = "original") -> Split:
+    """Labels in the V-COCO layout, without photos. The verbs tell whose they are."""
+    verbs = VerbFile(interactions)
+    known: list[Vcoco | H2o] = [Vcoco(), H2o()]
+    dataset = max(known, key=lambda each: verbs.verbs_in_common(each.taxonomy))
+    return dataset.read_labels(instances, verbs, scenario)
 
 
 def score_file(path: Path, labels: LabelledSplit) -> Scores:

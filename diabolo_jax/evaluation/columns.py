@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from data_pipelines.datasets.taxonomies import H2O, VCOCO
+from data_pipelines.datasets.h2o.taxonomy import H2O
+from data_pipelines.datasets.vcoco import VCOCO
 from data_pipelines.errors import UserError
 from data_pipelines.taxonomy import Id, Taxonomy
 from diabolo_jax.evaluation.pickles import CacheTemplate

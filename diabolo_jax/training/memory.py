@@ -9,12 +9,9 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh
 
-from data_pipelines import datasets
-from data_pipelines.datasets import taxonomies
+from data_pipelines.datasets import DATASETS
 from data_pipelines.errors import UserError
 from data_pipelines.examples import blank_batch
-from data_pipelines.settings import DataSettings
-from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.checkpoints.packing import Packing
 from diabolo_jax.devices import compute_dtype, data_mesh, on_cpu
 from diabolo_jax.models.diabolo import Diabolo
@@ -28,7 +25,7 @@ GPU_SHARE = 0.75
 REMAT_SHARE = 0.5
 """Of the scratch memory that `train.remat` leaves: less in a deep model, and more in `tiny`."""
 MARGIN = 1.1
-"""Scratch memory falls a little more slowly than the pixels in a part."""
+"""Scratch memory falls a little more slowly than the pixels in a microbatch."""
 
 
 class Need(NamedTuple):
@@ -86,7 +83,7 @@ def check_need(need: Need, room: float, settings: Settings, mesh: Mesh) -> None:
 
 def blank_model(settings: Settings) -> Diabolo:
     """The model that these settings describe, without its starting weights."""
-    return Diabolo(settings.model, _taxonomy(settings.data))
+    return Diabolo(settings.model, DATASETS[settings.data.dataset].taxonomy_for(settings.data))
 
 
 def trace_step(model: Diabolo, settings: Settings, mesh: Mesh) -> jax.stages.Traced:
@@ -98,18 +95,6 @@ def trace_step(model: Diabolo, settings: Settings, mesh: Mesh) -> jax.stages.Tra
     return jit_step(model, packing, settings, mesh).trace(
         state, blank_batch(model.taxonomy, settings.data)
     )
-
-
-def _taxonomy(data: DataSettings) -> Taxonomy:
-    if data.dataset in ("vcoco", "h2o"):
-        return taxonomies.for_scenario(data.dataset, data.scenario)
-    if data.dataset == "coco":
-        return replace(taxonomies.VCOCO, verbs=())
-    if data.dataset == "drawn":
-        from data_pipelines.datasets.drawn import TAXONOMY
-
-        return TAXONOMY
-    return datasets.find(data, "interactions").read().taxonomy
 
 
 def _room(mesh: Mesh) -> float:
@@ -124,7 +109,7 @@ def _usable(gigabytes: int, mesh: Mesh) -> float:
 
 
 def _cure(need: Need, room: float, settings: Settings, mesh: Mesh) -> str:
-    """The fewest parts that would fit, and a guess at how many would with remat."""
+    """The fewest microbatches that would fit, and a guess at how many would with remat."""
     train, choices = settings.train, possible_microbatches(settings.data, mesh)
 
     def fewest_parts(share: float) -> int | None:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from data_pipelines.datasets.taxonomies import H2O_OBJECTNESS
+from data_pipelines.datasets.h2o.taxonomy import H2O_OBJECTNESS
 from data_pipelines.errors import UserError
 from diabolo_jax.checkpoints import initial, published
 from diabolo_jax.checkpoints.initial import initialise

@@ -10,6 +10,7 @@ import pytest
 from PIL import ExifTags, Image, ImageCms
 
 from data_pipelines import identity, pipeline, records
+from data_pipelines.datasets import DATASETS
 from data_pipelines.datasets.drawn import draw_scene
 from data_pipelines.errors import UserError
 from data_pipelines.learned import Learned
@@ -125,9 +126,9 @@ def test_new_frames_of_a_training_video_are_left_out_but_its_name_is_not_publish
     ],
 )
 def test_a_coco_id_is_known_across_datasets(learned, sought, is_known):
-    marks = identity.of_id(learned[0], make_scene(id=learned[1]))[0]
+    marks = identity.of_id(DATASETS[learned[0]], make_scene(id=learned[1]))[0]
     for size, fits in (({}, True), ({"width": 80, "height": 60}, True), ({"width": 30}, False)):
-        wanted = identity.of_id(sought[0], make_scene(id=sought[1], **size))[1]
+        wanted = identity.of_id(DATASETS[sought[0]], make_scene(id=sought[1], **size))[1]
         assert bool({*marks} & {*wanted}) == (is_known and fits)
 
 

@@ -8,7 +8,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from data_pipelines import builder, pipeline, records
-from data_pipelines.datasets.taxonomies import VCOCO
+from data_pipelines.datasets.vcoco import VCOCO
 from data_pipelines.errors import UserError
 from data_pipelines.examples import PlainLabeller
 from data_pipelines.formats.draft import UNREADABLE_PHOTOS

@@ -1,12 +1,13 @@
-"""Seeded drawings of figures and toys: a dataset that needs no download."""
+"""Synthetic scenes of figures and toys: a dataset that needs no download."""
 
 from pathlib import Path
 
+from data_pipelines.datasets.base import Dataset
 from data_pipelines.datasets.drawn.scenes import TAXONOMY, draw_scene
 from data_pipelines.datasets.source import Source, Split
-from data_pipelines.settings import Stream
+from data_pipelines.settings import DataSettings, Stream
 
-__all__ = ["SEEDS", "TAXONOMY", "draw_scene", "source"]
+__all__ = ["SEEDS", "TAXONOMY", "Drawn", "draw_scene"]
 
 SEEDS: dict[Stream, range] = {
     "interactions": range(3000),
@@ -18,12 +19,17 @@ VAL_OFFSET = 1000
 """From the seeds of the test scenes to those of `val`."""
 
 
-def source(stream: Stream, eval_split: str = "test") -> Source:
-    """The stream's scenes. Their records go stale when the code that draws them changes."""
-    offset = VAL_OFFSET if (stream, eval_split) == ("evaluation", "val") else 0
-    seeds = range(SEEDS[stream].start + offset, SEEDS[stream].stop + offset)
-    return Source(
-        name=f"drawn-{seeds.start}-{seeds.stop}",
-        inputs=tuple(sorted(Path(__file__).parent.glob("*.py"))),
-        read=lambda: Split(TAXONOMY, [draw_scene(seed) for seed in seeds]),
-    )
+class Drawn(Dataset):
+    taxonomy = TAXONOMY
+    detection_only = "drawn"
+    is_synthetic = True
+
+    def source(self, settings: DataSettings, stream: Stream) -> Source:
+        """Its records go stale when the code that draws them changes."""
+        offset = VAL_OFFSET if self.split(settings, stream) == "val" else 0
+        seeds = range(SEEDS[stream].start + offset, SEEDS[stream].stop + offset)
+        return Source(
+            name=f"drawn-{seeds.start}-{seeds.stop}",
+            inputs=tuple(sorted(Path(__file__).parent.glob("*.py"))),
+            read=lambda: Split(TAXONOMY, [draw_scene(seed) for seed in seeds]),
+        )

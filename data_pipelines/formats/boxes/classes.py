@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import yaml
 
-from data_pipelines.datasets.taxonomies import COCO_CLASSES
+from data_pipelines.datasets.coco import COCO_CLASSES
 from data_pipelines.errors import UserError
 from data_pipelines.formats.boxes.entries import read_text, tidy
 from data_pipelines.formats.coco import Index, read_index

@@ -12,7 +12,7 @@ from jax.nn import silu
 from jaxtyping import Float
 from numpy.random import Generator
 
-from data_pipelines.datasets.taxonomies import COCO_KINDS
+from data_pipelines.datasets.coco import COCO_SUPERCATEGORIES
 from data_pipelines.scene import NONE
 from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.models.heads.geometry import INSTANCE_MEASURES, PAIR_MEASURES, Pairs
@@ -81,8 +81,10 @@ class SpatialBranch(nnx.Module):
 
     def __init__(self, taxonomy: Taxonomy, rng: Generator) -> None:
         self.classes = Embed(len(taxonomy.classes), rng, "classes")
-        self.supercategories = Embed(max(COCO_KINDS.values()) + 1, rng)
-        self.kind_of = tuple(COCO_KINDS.get(name.casefold(), NONE) for name in taxonomy.classes)
+        self.supercategories = Embed(max(COCO_SUPERCATEGORIES.values()) + 1, rng)
+        self.kind_of = tuple(
+            COCO_SUPERCATEGORIES.get(name.casefold(), NONE) for name in taxonomy.classes
+        )
         self.instance = linear(INSTANCE_MEASURES, WIDTH, rng, 0.7)
         self.subject = linear(WIDTH, WIDTH, rng, 0.7)
         self.geometry = linear(PAIR_MEASURES, WIDTH, rng)

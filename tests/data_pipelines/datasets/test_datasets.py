@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from data_pipelines import datasets, editions, records
+from data_pipelines.datasets.coco import KEPT_OUT
 from data_pipelines.errors import UserError
 from data_pipelines.formats import files
-from data_pipelines.formats.coco import KEPT_OUT
 from data_pipelines.formats.draft import MISSING_PHOTOS, UNLABELLED_PHOTOS
 from data_pipelines.formats.own import splits
 from tests.data_pipelines.releases import Root, edit, entity, ids_of, named_rows, write
@@ -163,15 +163,25 @@ def test_sources_of_one_name_read_the_same(root):
         assert results.setdefault(source.name, result) == result
 
 
-def test_inputs_cover_every_file_that_is_read(root, monkeypatch):
+def test_the_state_and_inputs_cover_every_file_that_is_read(root, monkeypatch):
     write(with_h2o(root).path / "h2o/metadata.json", {"images": []})
     opened, read = [], files.read_bytes
     monkeypatch.setattr(files, "read_bytes", lambda path: opened.append(path) or read(path))
     for source in sources(root):
+        source.state()
         opened.clear()
         photos = [scene.image for scene in source.read().scenes]
         assert opened
         assert all({path, path.parent} & set(source.inputs) for path in opened + photos)
+
+
+def test_detection_only_records_go_stale_with_the_lists_of_photos_to_keep_out(root):
+    states = {with_h2o(root).find("plain").state()}
+    write(root.path / "h2o/metadata.json", {"images": [{"MS-COCO Id": 70}]})
+    states.add(root.find("plain").state())
+    with (root.path / "v-coco/data/splits/vcoco_test.ids").open("a") as file:
+        file.write("\n71\n")
+    assert len(states | {root.find("plain").state()}) == 3
 
 
 def test_earlier_records_stand_in_for_missing_data_but_hide_no_other_fault(root, monkeypatch):

@@ -8,8 +8,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from data_pipelines.datasets import coco, vcoco
 from data_pipelines.datasets import download as module
-from data_pipelines.datasets.download import Remote, download
+from data_pipelines.datasets.download import download
+from data_pipelines.datasets.releases import Remote
 from data_pipelines.errors import UserError
 from tests.data_pipelines.releases import Root, entity, ids_of, write
 
@@ -57,11 +59,12 @@ def server(published, monkeypatch):
     """Every address is turned to this server, on loopback."""
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.requests, server.faults = published, [], {}
-        for path, remote in module.REMOTES.items():
+        tables = coco.RELEASE.remotes, vcoco.RELEASE.remotes
+        for table, path, remote in [(each, *item) for each in tables for item in each.items()]:
             name = remote.url.rpartition("/")[2]
             digest = remote.sha256 and hashlib.sha256(published[name]).hexdigest()
             url = f"http://127.0.0.1:{server.server_port}/{name}"
-            monkeypatch.setitem(module.REMOTES, path, Remote(url, len(published[name]), digest))
+            monkeypatch.setitem(table, path, Remote(url, len(published[name]), digest))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server

@@ -9,6 +9,7 @@ from data_pipelines.datasets import drawn
 from data_pipelines.datasets.drawn import TAXONOMY
 from data_pipelines.datasets.drawn.scenes import COLOURS
 from data_pipelines.scene import NONE, TARGET, VERB
+from data_pipelines.settings import DataSettings
 from diabolo_jax.evaluation.predictions import Predictions
 from diabolo_jax.evaluation.scores import score
 
@@ -17,7 +18,7 @@ VERBS = [verb.name for verb in TAXONOMY.verbs]
 
 @pytest.fixture(scope="module")
 def scenes():
-    return drawn.source("evaluation").read().scenes
+    return drawn.Drawn().source(DataSettings(), "evaluation").read().scenes
 
 
 def test_a_seed_gives_one_scene_and_no_seed_is_in_two_streams(scenes):

@@ -6,13 +6,17 @@ import numpy as np
 import pytest
 
 from data_pipelines.datasets.h2o import STRAY_ACTIONS
-from data_pipelines.datasets.taxonomies import H2O
-from data_pipelines.datasets.vcoco import read_labels
+from data_pipelines.datasets.h2o.entities import (
+    DANGLING_IDS,
+    FOREIGN_ENTITIES,
+    REPEATED_IDS,
+    UNREADABLE_PHOTOS,
+)
+from data_pipelines.datasets.h2o.taxonomy import H2O
 from data_pipelines.errors import UserError
 from data_pipelines.formats.draft import MISSING_PHOTOS, OTHER_OBJECTS, UNLABELLED_PHOTOS
-from data_pipelines.formats.h2o_entities import FOREIGN_ENTITIES, UNREADABLE_PHOTOS
-from data_pipelines.formats.h2o_faults import DANGLING_IDS, REPEATED_IDS
 from data_pipelines.scene import Scene
+from diabolo_jax.cli.scoring import read_labels
 from tests.data_pipelines.releases import (
     Root,
     box,

@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from data_pipelines.datasets.drawn import TAXONOMY as DRAWN
-from data_pipelines.datasets.taxonomies import H2O_OBJECTNESS, VCOCO
+from data_pipelines.datasets.h2o.taxonomy import H2O_OBJECTNESS
+from data_pipelines.datasets.vcoco import VCOCO
 from data_pipelines.errors import UserError
 from data_pipelines.formats.boxes.reader import in_pixels
 from data_pipelines.formats.boxes.source import BoxSource

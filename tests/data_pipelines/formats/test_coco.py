@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 from pycocotools.coco import COCO
 
-from data_pipelines.datasets.releases import CocoPart
-from data_pipelines.datasets.taxonomies import COCO_CLASSES
+from data_pipelines.datasets.coco import COCO_CLASSES, CocoPart, read_split
 from data_pipelines.errors import UserError
 from data_pipelines.formats import coco
 from data_pipelines.formats.draft import MISSING_PHOTOS
@@ -22,7 +21,7 @@ def read(part, content):
     write(part.labels, content)
     for image in content["images"]:
         write_photo(part.photos / image["file_name"])
-    return coco.read_split(part)
+    return read_split(part)
 
 
 def test_boxes_are_kept_whole(part):
@@ -57,7 +56,7 @@ def test_ids_are_kept_as_given(part):
 def test_missing_photos_are_named(part):
     read(part, instances([1, 2, 3], []))
     (part.photos / "2.jpg").unlink()
-    split = coco.read_split(part)
+    split = read_split(part)
     assert ids_of(split) == [1, 3]
     assert split.dropped == {MISSING_PHOTOS: ["2.jpg"]}
 
@@ -67,7 +66,7 @@ def test_a_file_saved_on_windows_reads_the_same(part):
     (clean,) = read(part, content).scenes
     text = json.dumps(content, indent=1).replace("\n", "\r\n")
     part.labels.write_bytes(codecs.BOM_UTF8 + text.encode())
-    assert coco.read_split(part).scenes[0].boxes.tolist() == clean.boxes.tolist()
+    assert read_split(part).scenes[0].boxes.tolist() == clean.boxes.tolist()
 
 
 @pytest.mark.parametrize(
@@ -89,7 +88,7 @@ def test_bad_files_are_named(part, content, message):
 
 def test_the_sample_reads_as_in_pycocotools(shared):
     part = CocoPart(shared / "data/mini/coco", "train2017")
-    split, peer = coco.read_split(part), COCO(part.labels)
+    split, peer = read_split(part), COCO(part.labels)
     assert dict(zip(split.taxonomy.class_ids, split.taxonomy.classes, strict=True)) == COCO_CLASSES
     assert ids_of(split) == list(peer.imgs)
     for scene in split.scenes:
