@@ -15,9 +15,9 @@ import numpy as np
 
 from data_pipelines import datasets
 from data_pipelines.batch import Labels
-from data_pipelines.examples import clean, to_labels, within_padding
 from data_pipelines.scene import NONE, Scene
 from data_pipelines.taxonomy import Taxonomy
+from data_pipelines.training_labels import clean, to_labels, within_padding
 from diabolo_jax.cli.flags import split_overrides
 from diabolo_jax.config import read_settings
 from diabolo_jax.evaluation.scores import Scores, score

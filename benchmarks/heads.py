@@ -20,9 +20,9 @@ from jax import Array
 from data_pipelines import pipeline, records
 from data_pipelines.augment import augment
 from data_pipelines.batch import Labels
-from data_pipelines.examples import to_labels
 from data_pipelines.media import photos
 from data_pipelines.scene import Scene
+from data_pipelines.training_labels import to_labels
 from diabolo_jax.checkpoints.initial import initialise
 from diabolo_jax.cli.flags import split_overrides
 from diabolo_jax.config import read_settings

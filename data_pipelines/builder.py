@@ -15,7 +15,7 @@ from etils import epath
 from PIL import Image
 from tqdm import tqdm
 
-from data_pipelines import identity, likeness
+from data_pipelines import photo_hashes
 from data_pipelines.formats.draft import UNREADABLE_PHOTOS
 from data_pipelines.media import photos
 from data_pipelines.scene import Scene, Upright
@@ -55,7 +55,7 @@ class Written:
     """Without their images."""
     digests: list[bytes] = field(default_factory=list)
     contents: list[bytes] = field(default_factory=list)
-    looks: list[bytes] = field(default_factory=list)
+    phashes: list[bytes] = field(default_factory=list)
     faults: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     """For each fault, the photos that have it."""
     shards: dict[epath.Path, int] = field(default_factory=dict)
@@ -69,7 +69,7 @@ class _Photo:
     encoded: bytes | None = None
     digest: bytes = b""
     content: bytes = b""
-    look: bytes = b""
+    phash: bytes = b""
     fault: str = ""
     detail: str = ""
 
@@ -116,7 +116,7 @@ class Scenes(tfds.core.ShardBasedBuilder):
 
 class _LocalInfo(tfds.core.DatasetInfo):
     def initialize_from_bucket(self) -> None:
-        """Does nothing. Even with its look-ups off, TFDS's own leaves a temporary folder behind."""
+        """Does nothing. Even with its phash-ups off, TFDS's own leaves a temporary folder behind."""
 
 
 def _shards(scenes: Sequence[Scene]) -> Iterator[list[Scene]]:
@@ -144,7 +144,7 @@ def _examples(
             written.scenes.append(replace(scene, image=None))
             written.digests.append(photo.digest)
             written.contents.append(photo.content)
-            written.looks.append(photo.look)
+            written.phashes.append(photo.phash)
             yield len(written.scenes), _example(replace(scene, image=photo.encoded))
 
 
@@ -163,19 +163,19 @@ def _check(scene: Scene) -> _Photo:
         assert isinstance(given, bytes)
         prepared = _made_upright if isinstance(scene.image, Upright) else _as_stored
         encoded, (width, height) = prepared(given)
-        content = identity.of_content(given)
-        look = likeness.look(encoded) if isinstance(scene.image, Upright) else b""
+        content = photo_hashes.of_content(given)
+        phash = photo_hashes.phash(encoded) if isinstance(scene.image, Upright) else b""
     except Image.UnidentifiedImageError:
         return _Photo(fault=UNREADABLE_PHOTOS, detail="empty, or not an image")
     except Exception as error:  # Pillow's decoders raise errors of many kinds.
         return _Photo(fault=UNREADABLE_PHOTOS, detail=str(error))
     digest = hashlib.sha256(given).digest()
     if (width, height) == (scene.width, scene.height):
-        return _Photo(encoded, digest, content, look)
+        return _Photo(encoded, digest, content, phash)
     sizes = f"{width} x {height}, not {scene.width} x {scene.height}"
     # A resized copy keeps its shape, to within the rounding of a pixel.
     if abs(width * scene.height - height * scene.width) < max(scene.width, scene.height):
-        return _Photo(encoded, digest, content, look, OTHER_SIZE, sizes)
+        return _Photo(encoded, digest, content, phash, OTHER_SIZE, sizes)
     if (width, height) == (scene.height, scene.width):
         sizes += "; it was turned, by EXIF or by hand"
     return _Photo(fault=OTHER_SHAPE, detail=sizes)

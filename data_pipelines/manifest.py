@@ -39,9 +39,9 @@ class Manifest:
     faults: dict[str, tuple[str, ...]]
     """For each reason, a name for every thing that the reader or the builder found wrong."""
     contents: bytes = field(default=b"", repr=False)
-    """Each photo's `identity.of_content`, joined."""
+    """Each photo's `photo_hashes.of_content`, joined."""
     looks: bytes = field(default=b"", repr=False)
-    """Likewise `likeness.look`, for a user's own photos."""
+    """Likewise `photo_hashes.phash`, for a user's own photos."""
     groups: dict[str, str] = field(default_factory=dict)
 
 

@@ -19,12 +19,12 @@ from data_pipelines.augment import augment
 from data_pipelines.batch import Batch, Labels, Photos
 from data_pipelines.builder import FEATURES
 from data_pipelines.errors import UserError
-from data_pipelines.examples import PlainLabeller, to_labels
 from data_pipelines.media import photos
 from data_pipelines.records import Records
 from data_pipelines.scene import NONE, Scene
 from data_pipelines.settings import DataSettings, Stream, batch_sizes
 from data_pipelines.tf_setup import tf
+from data_pipelines.training_labels import DetectionOnlyLabeller, to_labels
 
 SHUFFLE_BYTES = 128 << 20
 SHARDS_AT_ONCE = 16
@@ -58,7 +58,7 @@ def training_batches(
         weights = records["interactions"].verb_weights
         labellers["interactions"] = lambda scene: to_labels(scene, taxonomy, settings, weights)
     if "plain" in sizes:
-        labellers["plain"] = PlainLabeller(records["plain"].taxonomy, taxonomy, settings)
+        labellers["plain"] = DetectionOnlyLabeller(records["plain"].taxonomy, taxonomy, settings)
 
     def example(position: int, record: Record) -> tuple[photos.Pixels, Labels]:
         rng = np.random.default_rng([seed, position])

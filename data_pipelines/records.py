@@ -12,11 +12,9 @@ import numpy as np
 import platformdirs
 from etils import epath
 
-from data_pipelines import datasets, editions
+from data_pipelines import datasets, record_cache
 from data_pipelines.datasets.source import NO_SCORE, Source, Split
-from data_pipelines.editions import Edition, Hold
 from data_pipelines.errors import MissingDataError, UserError
-from data_pipelines.examples import rarity
 from data_pipelines.formats.draft import MISSING_PHOTOS, UNREADABLE_PHOTOS
 from data_pipelines.locks import waiting_lock
 from data_pipelines.manifest import (
@@ -30,11 +28,13 @@ from data_pipelines.manifest import (
     read_manifest,
     write_manifest,
 )
+from data_pipelines.record_cache import Edition, Hold
 from data_pipelines.scene import Scene
 from data_pipelines.settings import DataSettings, Stream, batch_sizes
 from data_pipelines.storage import in_bucket, location
 from data_pipelines.summary import Summary, summarise
 from data_pipelines.taxonomy import Taxonomy
+from data_pipelines.training_labels import rarity
 
 
 class Address(NamedTuple):
@@ -141,7 +141,7 @@ def prepare(settings: DataSettings, stream: Stream) -> Records:
     )
     _point_at(folder, _pointer(settings, stream))
     # Records in a folder that the user names are meant to outlive their data.
-    editions.remove_superseded(home, edition, also_orphans=not settings.records)
+    record_cache.remove_superseded(home, edition, also_orphans=not settings.records)
     return records
 
 
@@ -217,7 +217,7 @@ def _build_once(
     """Waits for any other process that is building the same records."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        editions.note(folder, edition)
+        record_cache.note(folder, edition)
         hold = Hold(folder)
         with contextlib.nullcontext() if in_bucket(folder) else waiting_lock(f"{folder}.lock"):
             manifest = read_manifest(folder) or _build(name, split, folder)
@@ -256,7 +256,7 @@ def _build(name: str, split: Split, folder: epath.Path) -> Manifest:
         truth_size=len(truth),
         faults={why: tuple(sorted(names)) for why, names in faults.items() if names},
         contents=b"".join(written.contents),
-        looks=b"".join(written.looks),
+        looks=b"".join(written.phashes),
         groups=dict(split.groups),
     )
     write_manifest(folder, manifest)

@@ -1,6 +1,6 @@
 """The one record that every reader produces."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
+from data_pipelines.errors import UserError
 from data_pipelines.taxonomy import Id
 
 NONE = -1
@@ -80,3 +81,16 @@ def without_redundant(rows: Iterable[Row]) -> list[Row]:
         for weaker in {(target, NONE), (NONE, instrument), (NONE, NONE)} - {(target, instrument)}:
             distinct.discard((subject, verb, *weaker))
     return sorted(distinct)
+
+
+def check_same_split(outputs: str, named: Iterable[Id], split: Collection[Id]) -> None:
+    """Outputs may cover a part of the split, or more than the split, but not mostly miss it."""
+    # Some overlap proves nothing: COCO's val2017 holds an eighth of V-COCO's test photos.
+    photos, known = dict.fromkeys(named), set(split)
+    unknown = [photo for photo in photos if photo not in known]
+    if 2 * (len(photos) - len(unknown)) < min(len(photos), len(known)):
+        raise UserError(
+            f"{outputs} seem to be for another split: {len(unknown):,} of their {len(photos):,} "
+            f"photos, such as {unknown[0]!r}, are not among the {len(known):,} labelled ones, "
+            f"such as {next(iter(split))!r}. Score them against their own split's labels."
+        )

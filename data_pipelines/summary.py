@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from textwrap import fill
 
-from data_pipelines import examples
+from data_pipelines import training_labels
 from data_pipelines.manifest import Manifest
 from data_pipelines.scene import SUBJECT, VERB, Scene
 from data_pipelines.settings import DataSettings
@@ -84,10 +84,10 @@ def summarise(manifest: Manifest, scenes: Sequence[Scene], settings: DataSetting
 
 
 def _adjustments(scene: Scene, taxonomy: Taxonomy, settings: DataSettings) -> dict[str, int]:
-    boxes = examples.clipped_boxes(scene)
-    clipped = (boxes != scene.boxes).any(axis=1) & examples.has_extent(boxes)
-    clean = examples.clean(scene)
-    kept = examples.within_padding(clean, taxonomy, settings)
+    boxes = training_labels.clipped_boxes(scene)
+    clipped = (boxes != scene.boxes).any(axis=1) & training_labels.has_extent(boxes)
+    clean = training_labels.clean(scene)
+    kept = training_labels.within_padding(clean, taxonomy, settings)
     return {
         "boxes clipped to the photo": int(clipped.sum()),
         "empty boxes dropped": len(scene.boxes) - len(clean.boxes),

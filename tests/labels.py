@@ -3,8 +3,8 @@
 import jax
 import numpy as np
 
-from data_pipelines.examples import to_labels
 from data_pipelines.settings import DataSettings
+from data_pipelines.training_labels import to_labels
 from tests.data_pipelines.made_up import TAXONOMY, make_scene
 
 

@@ -18,9 +18,9 @@ from benchmarks.versus.worker import serve
 from benchmarks.versus.workloads import ROWS, Row
 from data_pipelines.batch import Batch
 from data_pipelines.datasets.h2o.taxonomy import H2O
-from data_pipelines.examples import blank_batch
 from data_pipelines.media import photos
 from data_pipelines.scene import NONE
+from data_pipelines.training_labels import blank_batch
 from diabolo_jax.checkpoints.initial import initialise
 from diabolo_jax.checkpoints.packing import Packing
 from diabolo_jax.devices import batch_sharding, compiler_options, data_mesh, on_cpu, replicated

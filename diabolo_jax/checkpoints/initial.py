@@ -10,8 +10,8 @@ from safetensors.numpy import load_file
 
 from data_pipelines.datasets.coco import COCO_CLASSES
 from data_pipelines.errors import UserError
-from data_pipelines.learned import Learned
 from data_pipelines.taxonomy import Taxonomy
+from data_pipelines.training_photos import TrainingPhotos
 from diabolo_jax.checkpoints import published
 from diabolo_jax.checkpoints.effdet import from_effdet, from_timm
 from diabolo_jax.checkpoints.metadata import GENERATIONS
@@ -37,7 +37,7 @@ class Start(NamedTuple):
     notes: list[str]
     random: str
     """What of the detector has got no trained weights, if anything."""
-    learned: Learned = Learned()
+    learned: TrainingPhotos = TrainingPhotos()
 
 
 def initialise(model: Diabolo, init: str) -> Start:

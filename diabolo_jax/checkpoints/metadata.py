@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 
 from data_pipelines.errors import UserError
-from data_pipelines.learned import Learned
 from data_pipelines.taxonomy import Taxonomy
+from data_pipelines.training_photos import TrainingPhotos
 from diabolo_jax.checkpoints.migrations import current_name
 from diabolo_jax.files import replacing
 from diabolo_jax.settings import Settings, Thresholds, flatten, out_of_range
@@ -41,7 +41,7 @@ class Metadata:
     exported_step: int | None = None
     """None in a work folder, where each checkpoint has its own."""
     format: int = FORMAT
-    learned: Learned | None = None
+    learned: TrainingPhotos | None = None
     """With what its `init` had learned. Version 0.1.0 kept none: see `recall`."""
 
     @property

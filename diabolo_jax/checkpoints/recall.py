@@ -4,23 +4,23 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 
-from data_pipelines import identity, records
+from data_pipelines import photo_hashes, records
 from data_pipelines.datasets import DATASETS
 from data_pipelines.errors import UserError
-from data_pipelines.learned import Learned
 from data_pipelines.settings import DataSettings
+from data_pipelines.training_photos import TrainingPhotos
 from diabolo_jax.checkpoints.metadata import GENERATIONS, Metadata
 
 UNKNOWN = "the model has no full list of its training photos, so some of these may be among them"
 
 
-def learned_by(metadata: Metadata) -> Learned:
+def learned_by(metadata: Metadata) -> TrainingPhotos:
     if metadata.learned:
         return metadata.learned
     data = metadata.settings.data
-    learned = Learned(complete=bool(metadata.fingerprints) and not _had_a_model(metadata))
+    learned = TrainingPhotos(complete=bool(metadata.fingerprints) and not _had_a_model(metadata))
     for stream, fingerprint in metadata.fingerprints.items():
-        found = Learned(complete=False)
+        found = TrainingPhotos(complete=False)
         with suppress(UserError, OSError):
             found = _recover(data, stream, fingerprint) or found
         learned |= found
@@ -62,7 +62,7 @@ def _had_a_model(metadata: Metadata) -> bool:
     return GENERATIONS in metadata.origin
 
 
-def _recover(data: DataSettings, stream: str, fingerprint: str) -> Learned | None:
+def _recover(data: DataSettings, stream: str, fingerprint: str) -> TrainingPhotos | None:
     """From the records that it trained on, or from own labels that still give the same ones."""
     dataset = DATASETS.get(data.dataset)
     if dataset.is_synthetic:
@@ -70,12 +70,14 @@ def _recover(data: DataSettings, stream: str, fingerprint: str) -> Learned | Non
     is_own = dataset.is_label_file and stream == "interactions"
     if kept := records.with_fingerprint(data, fingerprint):
         if not is_own:
-            return Learned.of(kept)
+            return TrainingPhotos.of(kept)
         with suppress(UserError, OSError):
             files = [file for each in kept.scenes() if (file := dataset.photo_file(data, each.id))]
             if len(files) == kept.count:
-                hashes = b"".join(identity.of_content(file.read_bytes()) for file in files)
-                return Learned.of(replace(kept, manifest=replace(kept.manifest, contents=hashes)))
+                hashes = b"".join(photo_hashes.of_content(file.read_bytes()) for file in files)
+                return TrainingPhotos.of(
+                    replace(kept, manifest=replace(kept.manifest, contents=hashes))
+                )
     if is_own and (again := records.prepare(data, "interactions")).fingerprint == fingerprint:
-        return Learned.of(again)
+        return TrainingPhotos.of(again)
     return None

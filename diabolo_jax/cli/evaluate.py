@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from data_pipelines import records
 from data_pipelines.errors import UserError
 from data_pipelines.formats.boxes.source import BoxSource
-from data_pipelines.learned import Learned, no_score
+from data_pipelines.training_photos import TrainingPhotos, no_score
 from data_pipelines.translation import in_terms_of
 from diabolo_jax.checkpoints import recall
 from diabolo_jax.checkpoints.metadata import Metadata, read_metadata
@@ -74,7 +74,7 @@ def find_split(
     recall.check_held_out(metadata, settings.data)
     whole = in_terms_of(metadata.taxonomy, records.prepare(settings.data, "evaluation"))
     records.check_complete(whole)
-    split = reduce(Learned.__or__, map(recall.learned_by, models)).held_out(whole)
+    split = reduce(TrainingPhotos.__or__, map(recall.learned_by, models)).held_out(whole)
     if not split.count:
         raise UserError(no_score(split))
     return settings, split

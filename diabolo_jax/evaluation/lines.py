@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from data_pipelines.coverage import check_same_split
 from data_pipelines.errors import UserError
 from data_pipelines.formats.boxes.matching import match
 from data_pipelines.formats.own.entries import PhotoLabels, VerbLabel
 from data_pipelines.formats.own.json_lines import read_lines
-from data_pipelines.scene import Scene, Upright
+from data_pipelines.scene import Scene, Upright, check_same_split
 from data_pipelines.taxonomy import Id, Taxonomy
 from diabolo_jax.evaluation.columns import Columns, Row, listed
 from diabolo_jax.evaluation.predictions import Predictions

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from data_pipelines.coverage import check_same_split
-from data_pipelines.scene import NONE, SUBJECT, TARGET, VERB, Scene
+from data_pipelines.scene import NONE, SUBJECT, TARGET, VERB, Scene, check_same_split
 from data_pipelines.taxonomy import Id, Taxonomy
 
 

@@ -12,8 +12,8 @@ from tqdm import tqdm
 from data_pipelines.errors import UserError
 from data_pipelines.formats.boxes.reader import BoxArrays
 from data_pipelines.formats.boxes.source import BoxSource
-from data_pipelines.learned import SEEN
 from data_pipelines.records import Records
+from data_pipelines.training_photos import SEEN
 from diabolo_jax.checkpoints.history import read_history
 from diabolo_jax.checkpoints.model import LoadedModel
 from diabolo_jax.checkpoints.recall import UNKNOWN, is_in_doubt

@@ -10,7 +10,6 @@ import jax
 import numpy as np
 
 from data_pipelines.batch import Photos
-from data_pipelines.coverage import check_same_split
 from data_pipelines.formats.boxes.reader import (
     NO_BOXES,
     BoxArrays,
@@ -21,7 +20,7 @@ from data_pipelines.formats.boxes.reader import (
 )
 from data_pipelines.formats.boxes.source import BoxSource
 from data_pipelines.records import Records
-from data_pipelines.scene import NONE, Scene
+from data_pipelines.scene import NONE, Scene, check_same_split
 from data_pipelines.taxonomy import Id, Taxonomy
 from diabolo_jax.evaluation.predictions import DetectedBoxes, Predictions
 from diabolo_jax.inference.batching import one_behind, padded

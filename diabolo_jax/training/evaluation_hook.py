@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from data_pipelines.learned import no_score
 from data_pipelines.records import Records
+from data_pipelines.training_photos import no_score
 from diabolo_jax.checkpoints.history import EVALUATION, REPORT
 from diabolo_jax.checkpoints.metadata import write_metadata
 from diabolo_jax.checkpoints.model import LoadedModel

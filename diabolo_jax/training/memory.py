@@ -11,7 +11,7 @@ from jax.sharding import Mesh
 
 from data_pipelines.datasets import DATASETS
 from data_pipelines.errors import UserError
-from data_pipelines.examples import blank_batch
+from data_pipelines.training_labels import blank_batch
 from diabolo_jax.checkpoints.packing import Packing
 from diabolo_jax.devices import compute_dtype, data_mesh, on_cpu
 from diabolo_jax.models.diabolo import Diabolo

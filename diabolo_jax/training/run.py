@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from data_pipelines.examples import blank_batch
+from data_pipelines.training_labels import blank_batch
 from diabolo_jax.checkpoints.metadata import write_metadata
 from diabolo_jax.checkpoints.packing import Packing
 from diabolo_jax.devices import data_mesh, own_rows, replicate

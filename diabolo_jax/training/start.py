@@ -9,8 +9,8 @@ import numpy as np
 
 from data_pipelines import records
 from data_pipelines.errors import UserError
-from data_pipelines.learned import Learned
 from data_pipelines.settings import Stream
+from data_pipelines.training_photos import TrainingPhotos
 from diabolo_jax.checkpoints.initial import initialise
 from diabolo_jax.checkpoints.manager import Checkpoints
 from diabolo_jax.checkpoints.metadata import FILE, GENERATIONS, Metadata, read_metadata
@@ -51,7 +51,7 @@ def find_start(settings: Settings, workdir: Path, hosts: Hosts) -> Start:
         start = (_resume if Checkpoints(workdir).steps else _begin)(settings, workdir)
         addresses = {name: stream.address for name, stream in start.streams.items()}
         # The others score nothing, so they are spared the long list of photos.
-        brief = replace(start.metadata, learned=Learned())
+        brief = replace(start.metadata, learned=TrainingPhotos())
         hosts.broadcast(_Plan(settings, brief, addresses), _Plan)
     else:
         start = _follow(settings, hosts.broadcast(None, _Plan))
@@ -83,7 +83,7 @@ def _begin(settings: Settings, workdir: Path) -> Start:
         )
     print("\n".join([f"Starting weights: {origin}", *notes]), flush=True)
     streams = {name: first} | _prepare(settings, *others)
-    learned |= Learned.of(*streams.values())
+    learned |= TrainingPhotos.of(*streams.values())
     layout = Packing.of(model).layout
     metadata = Metadata(
         settings, model.taxonomy, origin, _fingerprints(streams), layout, learned=learned
@@ -103,8 +103,8 @@ def _resume(settings: Settings, workdir: Path) -> Start:
             f"{workdir} holds a run on other photos or labels than the config names now. Choose "
             f"another --workdir; --config.init={workdir} starts it from that run's weights."
         )
-    learned = earlier.learned or Learned(complete=GENERATIONS not in earlier.origin)
-    learned |= Learned.of(*streams.values())  # Their groups may be new.
+    learned = earlier.learned or TrainingPhotos(complete=GENERATIONS not in earlier.origin)
+    learned |= TrainingPhotos.of(*streams.values())  # Their groups may be new.
     streams["evaluation"] = learned.held_out(records.prepare(settings.data, "evaluation"))
     records.check_complete(streams["evaluation"])
     settings = with_schedule(settings, streams[names[0]].count)

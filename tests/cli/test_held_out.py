@@ -9,11 +9,11 @@ import msgspec
 import pytest
 from PIL import ExifTags, Image, ImageCms
 
-from data_pipelines import identity, pipeline, records
+from data_pipelines import photo_hashes, pipeline, records
 from data_pipelines.datasets import DATASETS
 from data_pipelines.datasets.drawn import draw_scene
 from data_pipelines.errors import UserError
-from data_pipelines.learned import Learned
+from data_pipelines.training_photos import TrainingPhotos
 from diabolo_jax.checkpoints import recall
 from diabolo_jax.checkpoints.metadata import Metadata, read_metadata, write_metadata
 from diabolo_jax.checkpoints.privacy import for_publishing
@@ -34,7 +34,7 @@ def model_of(data):
     """The metadata of a run on these labels."""
     stream = records.prepare(data, "interactions")
     facts = "none: random weights", {"interactions": stream.fingerprint}, {"all": {"w": (1,)}}
-    return Metadata(Settings(data=data), stream.taxonomy, *facts, learned=Learned.of(stream))
+    return Metadata(Settings(data=data), stream.taxonomy, *facts, learned=TrainingPhotos.of(stream))
 
 
 def scored(model, labels=None, rivals=()):
@@ -94,7 +94,9 @@ def test_a_resized_or_resaved_copy_is_known_and_a_fixed_cameras_frames_are_not(t
 
 def test_deep_grey_photos_are_told_apart():
     first, second = (encode(Image.new("I;16", (4, 4), value)) for value in (1000, 1001))
-    assert identity.of_content(first)[identity.SIZE :] not in identity.of_content(second)
+    assert photo_hashes.of_content(first)[photo_hashes.SIZE :] not in photo_hashes.of_content(
+        second
+    )
 
 
 def test_groups_that_are_added_after_training_leave_no_score(model, tmp_path):
@@ -109,7 +111,7 @@ def test_new_frames_of_a_training_video_are_left_out_but_its_name_is_not_publish
     other = write(tmp_path, [line("d.jpg", group="clip"), line("e.jpg", group=1)], "other.jsonl")
     assert scored(model, other) == ["e.jpg"]
     public = for_publishing(model, 1).learned
-    assert (public.groups, len(public.photos)) == (b"", 2 * identity.CONTENT_SIZE)
+    assert (public.groups, len(public.photos)) == (b"", 2 * photo_hashes.CONTENT_SIZE)
 
 
 @pytest.mark.parametrize(
@@ -126,9 +128,9 @@ def test_new_frames_of_a_training_video_are_left_out_but_its_name_is_not_publish
     ],
 )
 def test_a_coco_id_is_known_across_datasets(learned, sought, is_known):
-    marks = identity.of_id(DATASETS[learned[0]], make_scene(id=learned[1]))[0]
+    marks = photo_hashes.of_id(DATASETS[learned[0]], make_scene(id=learned[1]))[0]
     for size, fits in (({}, True), ({"width": 80, "height": 60}, True), ({"width": 30}, False)):
-        wanted = identity.of_id(DATASETS[sought[0]], make_scene(id=sought[1], **size))[1]
+        wanted = photo_hashes.of_id(DATASETS[sought[0]], make_scene(id=sought[1], **size))[1]
         assert bool({*marks} & {*wanted}) == (is_known and fits)
 
 
@@ -164,7 +166,7 @@ def test_a_run_inherits_what_its_init_has_learned(tmp_path):
     lines = [line("a.jpg", split="val"), line("b.jpg", split="val"), line("c.jpg")]
     begun = begin(tmp_path, write(tmp_path, lines), init=str(init))
     assert [scene.id for scene in begun.streams["evaluation"].scenes()] == ["b.jpg"]
-    assert len(begun.metadata.learned.photos) == 2 * identity.CONTENT_SIZE
+    assert len(begun.metadata.learned.photos) == 2 * photo_hashes.CONTENT_SIZE
 
 
 def test_only_a_trained_detector_can_be_frozen(tmp_path):

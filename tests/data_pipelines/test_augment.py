@@ -8,10 +8,10 @@ from PIL import Image
 
 from data_pipelines.augment import augment
 from data_pipelines.batch import MEAN_COLOUR
-from data_pipelines.examples import to_labels
 from data_pipelines.media import photos
 from data_pipelines.scene import NONE
 from data_pipelines.settings import DataSettings
+from data_pipelines.training_labels import to_labels
 from tests.data_pipelines.made_up import BALL, HOLD, PERSON, TAXONOMY, encode, make_scene
 
 STILL = DataSettings(image_size=64, colour_jitter=0)

@@ -10,9 +10,9 @@ from PIL import ExifTags, Image
 from data_pipelines import builder, pipeline, records
 from data_pipelines.datasets.vcoco import VCOCO
 from data_pipelines.errors import UserError
-from data_pipelines.examples import PlainLabeller
 from data_pipelines.formats.draft import UNREADABLE_PHOTOS
 from data_pipelines.media import photos
+from data_pipelines.training_labels import DetectionOnlyLabeller
 from data_pipelines.translation import in_terms_of
 from tests.data_pipelines.own_labels import CAST, in_words, line, read, write, write_photo
 
@@ -100,11 +100,11 @@ def test_plain_photos_teach_only_the_classes_that_coco_labels(tmp_path):
     split = read(settings)
     dog = VCOCO.classes.index("dog")
     coco_scene = replace(split.scenes[0], classes=np.array([dog, 0]))
-    labels = PlainLabeller(VCOCO, split.taxonomy, settings)(coco_scene)
+    labels = DetectionOnlyLabeller(VCOCO, split.taxonomy, settings)(coco_scene)
     assert split.taxonomy.classes == ("Person", "forklift")
     assert (labels.known_classes.tolist(), labels.classes[:2].tolist()) == ([True, False], [0, -1])
     with pytest.raises(UserError, match="batch_coco=0"):
-        PlainLabeller(VCOCO, replace(split.taxonomy, classes=("forklift",)), settings)
+        DetectionOnlyLabeller(VCOCO, replace(split.taxonomy, classes=("forklift",)), settings)
 
 
 def test_the_plain_stream_needs_coco_alone_and_leaves_out_the_labelled_photos(tmp_path):

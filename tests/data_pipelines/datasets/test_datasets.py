@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from data_pipelines import datasets, editions, records
+from data_pipelines import datasets, record_cache, records
 from data_pipelines.datasets.coco import KEPT_OUT
 from data_pipelines.errors import UserError
 from data_pipelines.formats import files
@@ -196,4 +196,4 @@ def test_earlier_records_stand_in_for_missing_data_but_hide_no_other_fault(root,
 
 
 def test_records_go_stale_with_the_code_that_keeps_photos_out_of_them():
-    assert {Path(datasets.__file__), Path(splits.__file__)} <= set(editions.READER_CODE)
+    assert {Path(datasets.__file__), Path(splits.__file__)} <= set(record_cache.READER_CODE)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from itertools import repeat
 from typing import TYPE_CHECKING, NamedTuple
 
-from data_pipelines import identity, likeness
+from data_pipelines import photo_hashes
+from data_pipelines.photo_hashes import SIGNATURE_SIZE, of_group, pieces
 
 if TYPE_CHECKING:
     from data_pipelines.records import Records
@@ -14,8 +15,8 @@ SEEN = "learned from in training, or in a group with a photo that was"
 
 
 @dataclass(frozen=True)
-class Learned:
-    """Marks, sorted and joined, so that they tell nothing of each other or of their order."""
+class TrainingPhotos:
+    """Hashes, sorted and joined, so that they tell nothing of each other or of their order."""
 
     photos: bytes = field(default=b"", repr=False)
     groups: bytes = field(default=b"", repr=False)
@@ -25,20 +26,20 @@ class Learned:
     """False if the model, or one that it started from, kept no list."""
 
     @classmethod
-    def of(cls, *streams: "Records") -> "Learned":
+    def of(cls, *streams: "Records") -> "TrainingPhotos":
         photos = [photo for stream in streams for photo in _photos(stream)]
         return cls(
-            _joined(mark for photo in photos for mark in photo.marks),
-            _joined(mark for photo in photos for mark in identity.of_group(photo.group)),
-            _joined(photo.likeness for photo in photos),
+            _joined(each for photo in photos for each in photo.hashes),
+            _joined(each for photo in photos for each in of_group(photo.group)),
+            _joined(photo.signature for photo in photos),
             complete=all(stream.manifest.contents for stream in streams),
         )
 
-    def __or__(self, other: "Learned") -> "Learned":
-        return Learned(
-            _joined(identity.pieces(self.photos + other.photos)),
-            _joined(identity.pieces(self.groups + other.groups)),
-            _joined(identity.pieces(self.likenesses + other.likenesses, likeness.SIZE)),
+    def __or__(self, other: "TrainingPhotos") -> "TrainingPhotos":
+        return TrainingPhotos(
+            _joined(pieces(self.photos + other.photos)),
+            _joined(pieces(self.groups + other.groups)),
+            _joined(pieces(self.likenesses + other.likenesses, SIGNATURE_SIZE)),
             self.complete and other.complete,
         )
 
@@ -46,11 +47,11 @@ class Learned:
         """The photos that were not learned from, and that share no group with one that was."""
         if split.dataset.is_synthetic:
             return split  # Each stream is drawn from seeds of its own.
-        known, groups = set(identity.pieces(self.photos)), set(identity.pieces(self.groups))
+        known, groups = set(pieces(self.photos)), set(pieces(self.groups))
         photos = list(_photos(split))
-        copies = likeness.are_copies([each.likeness for each in photos], self.likenesses)
+        copies = photo_hashes.are_copies([each.signature for each in photos], self.likenesses)
         seen = [
-            is_copy or bool(known & {*each.sought} or groups & {*identity.of_group(each.group)})
+            is_copy or bool(known & {*each.sought} or groups & {*of_group(each.group)})
             for each, is_copy in zip(photos, copies, strict=True)
         ]
         spoilt = {each.group for each, was in zip(photos, seen, strict=True) if was and each.group}
@@ -74,25 +75,25 @@ def no_score(split: "Records") -> str:
 
 
 class _Photo(NamedTuple):
-    marks: list[bytes]
+    hashes: list[bytes]
     sought: list[bytes]
-    likeness: bytes
+    signature: bytes
     group: str
 
 
 def _photos(records: "Records") -> Iterator[_Photo]:
     manifest = records.manifest
-    contents = identity.pieces(manifest.contents, identity.CONTENT_SIZE) or repeat(b"")
-    looks = identity.pieces(manifest.looks, likeness.LOOK_SIZE) or repeat(b"")
-    for scene, content, look in zip(records.whole.scenes(), contents, looks, strict=False):
-        marks, sought = identity.of_id(records.dataset, scene)
+    contents = pieces(manifest.contents, photo_hashes.CONTENT_SIZE) or repeat(b"")
+    phashes = pieces(manifest.looks, photo_hashes.PHASH_SIZE) or repeat(b"")
+    for scene, content, phash in zip(records.whole.scenes(), contents, phashes, strict=False):
+        hashes, sought = photo_hashes.of_id(records.dataset, scene)
         yield _Photo(
-            marks + identity.pieces(content),
-            sought + identity.pieces(content),
-            likeness.likeness(scene, look, content),
+            hashes + pieces(content),
+            sought + pieces(content),
+            photo_hashes.signature(scene, phash, content),
             manifest.groups.get(str(scene.id), ""),
         )
 
 
-def _joined(marks: Iterable[bytes]) -> bytes:
-    return b"".join(sorted(set(marks)))
+def _joined(hashes: Iterable[bytes]) -> bytes:
+    return b"".join(sorted(set(hashes)))

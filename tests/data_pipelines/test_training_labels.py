@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_pipelines.examples import PlainLabeller, rarity, to_labels
 from data_pipelines.scene import NONE
 from data_pipelines.settings import DataSettings
 from data_pipelines.taxonomy import Taxonomy
+from data_pipelines.training_labels import DetectionOnlyLabeller, rarity, to_labels
 from tests.data_pipelines.made_up import BALL, CUT, HOLD, KNIFE, PERSON, SIT, TAXONOMY, make_scene
 
 SETTINGS = DataSettings(max_instances=6, max_interactions=4)
@@ -86,7 +86,7 @@ def test_triplets_point_at_the_boxes_they_did(heights, pairs, room):
 def test_plain_scenes_teach_only_the_classes_that_their_dataset_labels():
     coco = Taxonomy("coco", ("cat", "knife", "person"), (1, 2, 3))
     scene = make_scene(BOXES[:3], [2, 0, 1], [(0, HOLD, 2, NONE)])
-    labels = PlainLabeller(coco, TAXONOMY, SETTINGS)(scene)
+    labels = DetectionOnlyLabeller(coco, TAXONOMY, SETTINGS)(scene)
     assert labels.classes[:3].tolist() == [PERSON, KNIFE, NONE]
     assert labels.known_classes.tolist() == [True, False, True]
     assert not labels.has_verbs and not labels.labelled.any() and not rows_of(labels)

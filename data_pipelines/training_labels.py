@@ -59,7 +59,7 @@ def blank_batch(taxonomy: Taxonomy, settings: DataSettings) -> Batch:
     return Batch(np.broadcast_to(np.uint8(0), (count, side, side, 3)), Labels(*labels))
 
 
-class PlainLabeller:
+class DetectionOnlyLabeller:
     """Labels scenes of another taxonomy to train detection only, matching classes by name."""
 
     def __init__(self, given: Taxonomy, taxonomy: Taxonomy, settings: DataSettings) -> None:

@@ -22,7 +22,7 @@ NOTE = "edition.json"
 """Whoever reads the folder's records holds a shared lock on it."""
 SHEET = "labels.jpg"
 
-_READERS = "datasets", "formats", "media", "builder.py", "identity.py", "likeness.py", "scene.py"
+_READERS = "datasets", "formats", "media", "builder.py", "photo_hashes.py", "scene.py"
 READER_CODE = [
     path
     for path in sorted(Path(__file__).parent.rglob("*.py"))
