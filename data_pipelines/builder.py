@@ -116,7 +116,7 @@ class Scenes(tfds.core.ShardBasedBuilder):
 
 class _LocalInfo(tfds.core.DatasetInfo):
     def initialize_from_bucket(self) -> None:
-        """Does nothing. Even with its phash-ups off, TFDS's own leaves a temporary folder behind."""
+        """Does nothing. Even with its look-ups off, TFDS's own leaves a temporary folder behind."""
 
 
 def _shards(scenes: Sequence[Scene]) -> Iterator[list[Scene]]:

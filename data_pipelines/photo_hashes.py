@@ -74,11 +74,10 @@ def signature(scene: Scene, phash: bytes, content: bytes) -> bytes:
     return bytes([len(scene.boxes) % 256, *(round(255 * x) for x in means)]) + phash + content[-3:]
 
 
-def are_copies(signaturees: Sequence[bytes], training: bytes) -> list[bool]:
-    """`training` holds signaturees, sorted and joined."""
-    known = np.frombuffer(
-        training, np.uint8, len(training) // SIGNATURE_SIZE * SIGNATURE_SIZE
-    ).reshape(-1, SIGNATURE_SIZE)
+def are_copies(signatures: Sequence[bytes], training: bytes) -> list[bool]:
+    """`training` holds signatures, sorted and joined."""
+    count = len(training) // SIGNATURE_SIZE
+    known = np.frombuffer(training, np.uint8, count * SIGNATURE_SIZE).reshape(-1, SIGNATURE_SIZE)
     keys = known[:, :2].astype(int) @ (256, 1)
 
     def is_copy(signature: bytes) -> bool:
@@ -88,4 +87,4 @@ def are_copies(signaturees: Sequence[bytes], training: bytes) -> list[bool]:
         apart = np.unpackbits(near[:, 5:13] ^ ours[5:13], axis=1).sum(axis=1)
         return bool((apart <= BITS_APART).sum() == 1)
 
-    return [bool(each) and is_copy(each) for each in signaturees]
+    return [bool(each) and is_copy(each) for each in signatures]
