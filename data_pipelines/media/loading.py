@@ -1,16 +1,21 @@
 """Loads an open photo's pixels, also in the few cases where Pillow alone loses some."""
 
+import io
 import re
 
 import numpy as np
 from PIL import ExifTags, Image
 from PIL.ImageFile import ImageFile
 
-from data_pipelines.media import jpeg, srgb
+from data_pipelines.media import srgb
 
 DEEP_COLOUR = re.compile(r"\b(RGBA?|LA);16[BLN]")
 """Among Pillow's raw modes."""
 SHALLOW_WHITES = {"L;2": 3, "L;4": 15}
+JPEG_END, PROGRESSIVE_FRAME, SCAN = b"\xff\xd9", b"\xff\xc2", b"\xff\xda"
+FILLERS = b"\x00" * 16, b"\xa5" * 16
+"""libjpeg reads a few bytes further than it needs."""
+COEFFICIENTS = 64
 
 
 def load(photo: Image.Image) -> Image.Image:
@@ -33,7 +38,7 @@ def load(photo: Image.Image) -> Image.Image:
         if photo.format not in ("JPEG", "MPO"):
             raise
         file.seek(0)
-        return jpeg.without_end(file.read(), photo)
+        return _jpeg_without_end(file.read(), photo)
     return photo
 
 
@@ -49,3 +54,27 @@ def _deep_colour(encoded: bytes) -> Image.Image | None:
 
     bgra = cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_UNCHANGED)
     return None if bgra is None else srgb.from_samples(bgra[..., [2, 1, 0, 3][: bgra.shape[2]]])
+
+
+def _jpeg_without_end(encoded: bytes, header: Image.Image) -> Image.Image:
+    """For one that lacks only its end marker: then no pixel depends on what follows the file."""
+    is_progressive = "progressive" in header.info
+    # Given the marker, libjpeg makes up what is missing, but a progressive JPEG cannot do without.
+    first, second = (
+        Image.open(io.BytesIO(encoded.removesuffix(b"\xff") + filler + JPEG_END * is_progressive))
+        for filler in FILLERS
+    )
+    lacks_scans = is_progressive and _finished(encoded) < COEFFICIENTS * len(header.getbands())
+    if lacks_scans or first.tobytes() != second.tobytes():
+        raise OSError("image file is truncated")
+    return first
+
+
+def _finished(encoded: bytes) -> int:
+    """How many coefficients have a scan for their last bit (ITU-T T.81, B.2.3)."""
+    scans, count = encoded[encoded.rfind(PROGRESSIVE_FRAME) :], 0
+    for found in re.finditer(SCAN + rb"\0(.)(.)", scans, re.DOTALL):
+        end = found.start() + len(SCAN) + ord(found[1])
+        first, last, bits = scans[end - 3 : end].ljust(3, b"\xff")
+        count += ord(found[2]) * (last - first + 1) * (bits % 16 == 0)
+    return count

@@ -1,4 +1,4 @@
-"""Decodes photos, and fits them into the model's square."""
+"""Decodes photos, and letterboxes them."""
 
 import io
 from collections.abc import Iterator
@@ -154,7 +154,7 @@ def resize(photo: Image.Image, size: Size) -> Pixels:
 
 
 def paste(pixels: Pixels, square: Pixels) -> None:
-    """Fills the square with the pixels, top left, and the rest of it with the mean colour."""
+    """Letterboxes: the pixels go top left in the square, and the mean colour fills the rest."""
     height, width, _ = pixels.shape
     # Repeating a whole row is many times quicker than repeating a pixel.
     row = np.full((len(square), 3), MEAN_COLOUR, np.uint8)

@@ -51,8 +51,8 @@ def from_samples(samples: Shaped[np.ndarray, "height width channels"]) -> Image.
 
 def _levels(samples: np.ndarray) -> np.ndarray:
     """A sensor's raw values, such as temperatures, go from black to white. NaN is black."""
-    finite = samples[np.isfinite(samples)] if samples.dtype.kind == "f" else samples
-    least, greatest = (float(finite.min()), float(finite.max())) if finite.size else (0, 0)
+    valid = samples[np.isfinite(samples)] if samples.dtype.kind == "f" else _without_dead(samples)
+    least, greatest = (float(valid.min()), float(valid.max())) if valid.size else (0, 0)
     # Samples of 32 bits have no agreed white, so the brightest tells.
     black, white = 0.0, 65535.0
     if samples.itemsize > 2 and greatest <= 255:
@@ -62,6 +62,13 @@ def _levels(samples: np.ndarray) -> np.ndarray:
     levels = np.subtract(samples, black, dtype=np.float32)
     levels *= 255 / (white - black)
     return np.nan_to_num(levels, copy=False).clip(0, 255, levels).round(out=levels).astype(np.uint8)
+
+
+def _without_dead(samples: np.ndarray) -> np.ndarray:
+    """A sensor's dead pixels are rare, stuck at 0 or 65535, and far from all other values."""
+    live = samples[(samples != 0) & (samples != 65535)]
+    is_dead = live.size > 0.999 * samples.size and np.ptp(live) < np.ptp(samples) / 2
+    return live if is_dead else samples
 
 
 @lru_cache(maxsize=32)

@@ -37,9 +37,9 @@ class Frame(NamedTuple):
 def frames(path: Path) -> Iterator[Frame]:
     """Every frame that can be decoded. After the last, a UserError tells of any that could not."""
     with _open(path) as (container, stream):
-        reading, frame = _Reading(container, stream), None
+        decoder, frame = _Decoder(container, stream), None
         rate = float(stream.guessed_rate or USUAL_RATE)
-        for number, decoded in enumerate(reading.decode()):
+        for number, decoded in enumerate(decoder.decode()):
             if not number:
                 start, display = decoded.time or 0, Display(stream, decoded)
             photos.check_size(display.size(decoded))
@@ -47,7 +47,7 @@ def frames(path: Path) -> Iterator[Frame]:
             yield (frame := Frame(number, round(float(time), 6), decoded, display))
         if frame is None:
             raise UserError("none of its frames can be decoded")
-        if reading.damaged or reading.ended_early():
+        if decoder.damaged or decoder.ended_early():
             raise UserError(
                 f"it is cut off or damaged. Only {frame.number + 1:,} frames could be read, "
                 f"the last at {frame.time:.2f} s"
@@ -95,7 +95,7 @@ def _open(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
             yield container, stream
 
 
-class _Reading:
+class _Decoder:
     """One pass over a file. To FFmpeg, a file that was cut off simply ends."""
 
     def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:

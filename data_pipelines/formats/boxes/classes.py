@@ -9,8 +9,8 @@ import yaml
 
 from data_pipelines.datasets.coco import COCO_CLASSES
 from data_pipelines.errors import UserError
-from data_pipelines.formats.boxes.entries import read_text, tidy
 from data_pipelines.formats.coco import Index, read_index
+from data_pipelines.formats.files import normalise, read_text
 from data_pipelines.taxonomy import Id, Taxonomy
 
 Numbering = dict[int, str]
@@ -45,9 +45,9 @@ def name_labels(
     used = sorted(set(numbers.values()))
     choice = choice or (_list_beside(path) if is_yolo else None)
     if choice:
-        numbering = _settle(path, used, _chosen(choice, taxonomy, is_yolo), taxonomy)
+        numbering = _only_fit(path, used, _chosen(choice, taxonomy, is_yolo), taxonomy)
     else:
-        numbering = _unaided(path, used, taxonomy, index, is_yolo)
+        numbering = _inferred(path, used, taxonomy, index, is_yolo)
     return spell(
         {label: numbering[numbers[label]] if label in numbers else str(label) for label in labels},
         taxonomy,
@@ -75,7 +75,7 @@ def _chosen(choice: str, taxonomy: Taxonomy, is_yolo: bool) -> Numberings:
     return {choice: names} if isinstance(names, dict) else _counted(choice, names, is_yolo)
 
 
-def _unaided(
+def _inferred(
     path: Path, used: Sequence[int], taxonomy: Taxonomy, index: Index | None, is_yolo: bool
 ) -> Numbering:
     """The ids of the dataset that the user names, a model's ids of its own, or one of COCO's."""
@@ -89,7 +89,7 @@ def _unaided(
         if numbering.keys() >= set(used):
             return numbering
     usual = {"coco-from-0": COCO["coco-from-0"]} if is_yolo else COCO
-    numbering = _settle(path, used, usual | of_model, taxonomy)
+    numbering = _only_fit(path, used, usual | of_model, taxonomy)
     # The order of a model's names may rival COCO's, but no other detector is known to share it.
     is_stated = numbering is ids or any(numbering is each for each in usual.values())
     shared = {*spell(dict(COCO_CLASSES.items()), taxonomy).values()} & {*taxonomy.classes}
@@ -98,7 +98,7 @@ def _unaided(
     raise UserError(f"{path} does not say which classes its numbers mean. {CURE}")
 
 
-def _settle(
+def _only_fit(
     path: Path, used: Sequence[int], numberings: Numberings, taxonomy: Taxonomy
 ) -> Numbering:
     """The one reading that has every number, and a subject if any reading has."""
@@ -110,13 +110,13 @@ def _settle(
     if not readings:
         lacks = (f"{title} has no {min({*used} - {*each})}" for title, each in numberings.items())
         raise UserError(f"{path}: no numbering fits its classes: {'; '.join(lacks)}. {CURE}")
-    peopled = {title: x for title, x in readings.items() if {*x} & {*taxonomy.subjects}} or readings
-    if len(set(peopled.values())) == 1:
-        return numberings[next(iter(peopled))]
+    likely = {title: x for title, x in readings.items() if {*x} & {*taxonomy.subjects}} or readings
+    if len(set(likely.values())) == 1:
+        return numberings[next(iter(likely))]
     at = next(
-        at for at, names in enumerate(zip(*peopled.values(), strict=True)) if len({*names}) > 1
+        at for at, names in enumerate(zip(*likely.values(), strict=True)) if len({*names}) > 1
     )
-    titles = {names[at]: title for title, names in reversed(peopled.items())}
+    titles = {names[at]: title for title, names in reversed(likely.items())}
     meanings = " or ".join(f"{name} ({title})" for name, title in titles.items())
     raise UserError(
         f"{path}: class {used[at]} could be {meanings}. {CURE} "
@@ -149,7 +149,7 @@ def _read_list(path: Path) -> Numbering | list[str]:
                 [names[str(at)] for at in range(len(names))] if isinstance(names, dict) else names
             )
         elif text.lstrip()[:1] not in ("[", "{"):
-            return [tidy(line) for line in text.rstrip().splitlines()]
+            return [normalise(line) for line in text.rstrip().splitlines()]
         elif '"categories"' in text:
             return _numbered((each.id, each.name) for each in read_index(path).categories)
         else:
@@ -168,4 +168,4 @@ def _numbered(pairs: Iterable[tuple[Id, str]]) -> Numbering:
 
 
 def _folded(name: str) -> str:
-    return re.sub(r"[\s_-]", "", tidy(name)).casefold()
+    return re.sub(r"[\s_-]", "", normalise(name)).casefold()

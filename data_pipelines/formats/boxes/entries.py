@@ -2,20 +2,21 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
 from data_pipelines.errors import UserError
+from data_pipelines.formats.instances import Box
 from data_pipelines.formats.own.entries import MAX_INSTANCES
 from data_pipelines.media.photos import Size
 
 
 class GivenBox(msgspec.Struct, gc=False):
-    box: tuple[float, float, float, float]
+    """An `Instance` as a detector wrote it: its label may be a number, and its box fractions."""
+
+    box: Box
     label: str | int
     score: float = 1.0
     meta: Any = None
@@ -77,16 +78,3 @@ def check(entry: PhotoBoxes) -> None:
     # In COCO's format, a far corner is the sum of two numbers.
     if not entry.normalised and 0 < max((max(x.box) for x in detections), default=0) <= 2:
         raise UserError(f"{where}: no coordinate is over 2. Give pixels, not fractions.")
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        reason = getattr(error, "strerror", "it is not UTF-8 text")
-        raise UserError(f"Cannot read {path}: {reason}.") from None
-
-
-def tidy(name: str) -> str:
-    """macOS writes an accent apart from its letter, and other systems together with it."""
-    return unicodedata.normalize("NFC", name.strip())

@@ -1,5 +1,6 @@
 """COCO results, our JSON Lines and YOLO's text files, each as a list of entries."""
 
+import io
 import re
 from collections.abc import Container, Iterator
 from pathlib import Path
@@ -8,8 +9,10 @@ from typing import Any
 import msgspec
 
 from data_pipelines.errors import UserError
-from data_pipelines.formats.boxes.entries import GivenBox, PhotoBoxes, read_text, tidy, to_detection
+from data_pipelines.formats.boxes.entries import GivenBox, PhotoBoxes, to_detection
 from data_pipelines.formats.coco import Index
+from data_pipelines.formats.files import json_lines, normalise, read_text
+from data_pipelines.formats.instances import Box
 from data_pipelines.taxonomy import Id
 
 FORMATS = (
@@ -30,7 +33,7 @@ OTHERS = {
 """How formats that are not read begin."""
 
 
-class _Line(msgspec.Struct):
+class _BoxLine(msgspec.Struct):
     image: str
     instances: list[dict[str, Any]]
     frame: int | None = None
@@ -38,8 +41,8 @@ class _Line(msgspec.Struct):
     height: int | None = None
 
 
-class _Result(msgspec.Struct, gc=False):
-    bbox: tuple[float, float, float, float]
+class _CocoResult(msgspec.Struct, gc=False):
+    bbox: Box
     category_id: Id
     category_name: str = ""
     image_id: Id | None = None
@@ -57,7 +60,7 @@ def read_entries(path: Path, index: Index | None, stems: Container[str]) -> list
             raise _unknown(path, "it holds no .txt file", read_text(other) if other else "")
         named = {file: file.relative_to(path).with_suffix("").as_posix() for file in files}
         return [
-            _from_yolo(file, name, read_text(file) if tidy(file.stem) in stems else "")
+            _from_yolo(file, name, read_text(file) if normalise(file.stem) in stems else "")
             for file, name in named.items()
             if file.name != "classes.txt"
         ]
@@ -73,7 +76,7 @@ def read_entries(path: Path, index: Index | None, stems: Container[str]) -> list
 
 def _from_coco(path: Path, text: str, index: Index | None) -> list[PhotoBoxes]:
     try:
-        results = msgspec.json.decode(text, type=list[_Result], strict=False)
+        results = msgspec.json.decode(text, type=list[_CocoResult], strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         raise _unknown(path, error, text) from None
     images = {str(each.id): each for each in index.images} if index else {}
@@ -98,13 +101,10 @@ def _from_coco(path: Path, text: str, index: Index | None) -> list[PhotoBoxes]:
 
 
 def _from_lines(path: Path, text: str) -> Iterator[PhotoBoxes]:
-    for number, content in enumerate(text.split("\n"), 1):
-        # Files that were joined have a byte-order mark at the start of each part.
-        if not (content := content.removeprefix("\ufeff").strip()):
-            continue
+    for number, content in json_lines(path, io.StringIO(text)):
         where = f"{path}, line {number}"
         try:
-            line = msgspec.json.decode(content, type=_Line, strict=False)
+            line = msgspec.json.decode(content, type=_BoxLine, strict=False)
         except (msgspec.DecodeError, RecursionError) as error:
             raise _unknown(where, error, "" if '"instances"' in text else text) from None
         size = (line.width, line.height) if line.width and line.height else None

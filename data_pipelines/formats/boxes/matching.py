@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path, PurePosixPath
 
 from data_pipelines.errors import UserError
-from data_pipelines.formats.boxes.entries import tidy
+from data_pipelines.formats.files import normalise
 
 Photos = Mapping[str, str | None]
 """Each photo's path or id, and its file if that is at hand."""
@@ -72,14 +72,16 @@ def refuse_running_ids(path: Path, owners: Mapping[str, list[str]], photos: Phot
         for photo, stem in stems.items()
         if stem.isdecimal() and not COCO_NAME.fullmatch(stem)
     }
-    bare = numbered.keys() - {photo for found in owners.values() for photo in found}
+    unmatched = numbered.keys() - {photo for found in owners.values() for photo in found}
     may_count = not owners.keys().isdisjoint(map(str, range(len(numbered) + 1)))
-    if may_count and bare and (not all(owners.values()) or 0 in map(numbered.get, bare)):
-        raise UserError(f"{path}: its ids seem to count the photos, as none is {min(bare)}. {CURE}")
+    if may_count and unmatched and (not all(owners.values()) or 0 in map(numbered.get, unmatched)):
+        raise UserError(
+            f"{path}: its ids seem to count the photos, as none is {min(unmatched)}. {CURE}"
+        )
 
 
 def _as_path(name: str) -> PurePosixPath:
-    return PurePosixPath(tidy(name).replace("\\", "/"))
+    return PurePosixPath(normalise(name).replace("\\", "/"))
 
 
 def _tails(path: PurePosixPath) -> list[tuple[str, ...]]:

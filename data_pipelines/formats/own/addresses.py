@@ -34,7 +34,7 @@ def find_photos(addresses: Sequence[str], folders: Sequence[Path]) -> list[Path]
     readings += [(root, skipped) for skipped in range(1, depth) for root in folders]
     root, skipped = max(
         readings,
-        key=lambda way: sum(_is_file(way[0].joinpath(*parts[way[1] :])) for parts in tried),
+        key=lambda way: sum(is_file(way[0].joinpath(*parts[way[1] :])) for parts in tried),
     )
     return [
         _uploaded(parts, folders) if UPLOADS in f"/{address}" else root.joinpath(*parts[skipped:])
@@ -47,7 +47,7 @@ def as_spelt_on_disk(folder: Path, name: str) -> Path:
     if name.isascii():
         return folder / name
     spellings = name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)
-    return next(filter(_is_file, (folder / each for each in spellings)), folder / name)
+    return next(filter(is_file, (folder / each for each in spellings)), folder / name)
 
 
 def _parts(address: str) -> tuple[str, ...]:
@@ -63,9 +63,9 @@ def _uploaded(parts: tuple[str, ...], folders: Sequence[Path]) -> Path:
     original = re.sub(r"^[0-9a-f]{8}-", "", parts[-1])
     names = (parts[-3:], parts[-1:], (original,))
     places = (folder.joinpath(*name) for name in names for folder in folders)
-    return next(filter(_is_file, places), folders[0] / original)
+    return next(filter(is_file, places), folders[0] / original)
 
 
-def _is_file(path: Path) -> bool:
+def is_file(path: Path) -> bool:
     """Unlike `Path.is_file`, this does not raise at a name that is too long."""
     return os.path.isfile(path)  # noqa: PTH113

@@ -2,15 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
 from data_pipelines.errors import UserError
+from data_pipelines.formats.coco import Category, refuse_repeated_ids, unlisted
 from data_pipelines.formats.draft import Dropped
-from data_pipelines.formats.files import read_json
+from data_pipelines.formats.files import located, read_json
 from data_pipelines.formats.own.addresses import (
     NO_FILE,
     as_spelt_on_disk,
@@ -53,39 +54,28 @@ class _Annotation(msgspec.Struct, gc=False):
     attributes: Any = None
 
 
-class _Category(msgspec.Struct):
-    id: Id
-    name: str
-
-
 class _Export(msgspec.Struct):
     images: list[_Image]
     annotations: list[_Annotation]
-    categories: list[_Category]
-
-
-class _Keys(msgspec.Struct):
-    annotations: list[msgspec.Raw]
+    categories: list[Category]
 
 
 def read_export(file: Path, folder: Path, dropped: Dropped) -> Iterator[PhotoLabels]:
     """A category without a box, such as the one that Roboflow puts above the rest, is no class."""
     export = read_json(file, _Export, _KIND)
-    for key in ("images", "categories"):
-        for id, count in Counter(str(each.id) for each in getattr(export, key)).items():
-            if count > 1:
-                raise UserError(f'{file}: "{key}" repeats the id {id}. Give each its own.')
+    refuse_repeated_ids(file, images=export.images, categories=export.categories)
     names = {str(category.id): category.name for category in export.categories}
     lines = {str(image.id): _line(image) for image in export.images}
-    for position, annotation in enumerate(export.annotations, 1):
-        place = (
-            f"annotation {f'{position} of the file' if annotation.id is None else annotation.id}"
-        )
-        try:
-            if not _add_box(annotation, lines, names):
+    for position, box in enumerate(export.annotations, 1):
+        place = f"annotation {f'{position} of the file' if box.id is None else box.id}"
+        photo, category = str(box.image_id), str(box.category_id)
+        with located(file, place):
+            if photo not in lines or category not in names:
+                raise unlisted("it", photo, lines, category)
+            if box.bbox:
+                lines[photo].instances.append(_instance(box, box.bbox, names[category]))
+            else:
                 dropped[WITHOUT_BOX].append(place)
-        except UserError as error:
-            raise UserError(f"{file}, {place}: {error}") from None
     dropped[ATTRIBUTES] += _unread_keys(file, export.annotations)
     usable = {}
     for id, line in lines.items():
@@ -94,10 +84,10 @@ def read_export(file: Path, folder: Path, dropped: Dropped) -> Iterator[PhotoLab
         else:
             dropped[NO_FILE].append(f"image {id}: {line.image[:40]!r}")
     photos = find_photos([line.image for line in usable.values()], _photo_folders(file, folder))
-    for (place, line), photo in zip(usable.items(), photos, strict=True):
+    for (place, line), path in zip(usable.items(), photos, strict=True):
         if not line.instances:
-            dropped[BACKGROUND].append(f"{photo} ({place})")
-        yield checked(PhotoLabels(file, place, as_spelt_on_disk(photo.parent, photo.name), line))
+            dropped[BACKGROUND].append(f"{path} ({place})")
+        yield checked(PhotoLabels(file, place, as_spelt_on_disk(path.parent, path.name), line))
 
 
 def _line(image: _Image) -> LabelLine:
@@ -108,29 +98,16 @@ def _line(image: _Image) -> LabelLine:
     return line
 
 
-def _add_box(
-    annotation: _Annotation, lines: Mapping[str, LabelLine], names: Mapping[str, str]
-) -> bool:
-    """Adds it to its photo's line. False if it has no box."""
-    photo, category = str(annotation.image_id), str(annotation.category_id)
-    for key, id, known in (("images", photo, lines), ("categories", category, names)):
-        if id not in known:
-            raise UserError(
-                f'it names the id {id}, which "{key}" lacks. Add it, or remove the box.'
-            )
-    if not annotation.bbox:
-        return False
-    if len(annotation.bbox) != 4:
-        raise UserError(f"its bbox has {len(annotation.bbox)} numbers. Give [x, y, width, height].")
-    x, y, width, height = annotation.bbox
+def _instance(annotation: _Annotation, bbox: list[float], label: str) -> BoxLabel:
+    if len(bbox) != 4:
+        raise UserError(f"its bbox has {len(bbox)} numbers. Give [x, y, width, height].")
+    x, y, width, height = bbox
     # CVAT gives the box as it was before it was turned about its centre.
     rotation = _attributes(annotation).get("rotation")
     if isinstance(rotation, int | float) and quarter_turns(rotation, "the box") % 2:
         x, y, width, height = x + (width - height) / 2, y + (height - width) / 2, height, width
     crowd = bool(annotation.iscrowd or annotation.ignore)
-    box = box_between(x, y, x + width, y + height)
-    lines[photo].instances.append(BoxLabel(box, names[category], crowd))
-    return True
+    return BoxLabel(box_between(x, y, x + width, y + height), label, crowd)
 
 
 def _attributes(annotation: _Annotation) -> dict[str, Any]:
@@ -142,11 +119,11 @@ def _unread_keys(file: Path, annotations: Iterable[_Annotation]) -> list[str]:
     """Verbs may be kept under any of them, so none is passed over without a word."""
     counts = Counter(key for each in annotations for key in _attributes(each) if key != "rotation")
     read = {*_Annotation.__struct_fields__, "area", "segmentation"}
-    for raw in read_json(file, _Keys, _KIND).annotations:
-        counts.update(msgspec.json.decode(raw, type=dict[str, msgspec.Raw]).keys() - read)
-    others = read_json(file, dict[str, msgspec.Raw], _KIND).keys() - _FILE_KEYS
+    parts = read_json(file, dict[str, msgspec.Raw], _KIND)
+    for fields in msgspec.json.decode(parts["annotations"], type=list[dict[str, msgspec.Raw]]):
+        counts.update(fields.keys() - read)
     named = (f"{key!r} (annotations: {count:,})" for key, count in counts.items())
-    return sorted([*named, *map(repr, others)])
+    return sorted([*named, *map(repr, parts.keys() - _FILE_KEYS)])
 
 
 def _photo_folders(file: Path, folder: Path) -> list[Path]:

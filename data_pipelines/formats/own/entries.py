@@ -1,9 +1,7 @@
 """One photo's labels as a user writes them, and what is checked whatever the file's format."""
 
-import difflib
 import math
 import re
-import unicodedata
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -11,14 +9,14 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from data_pipelines.errors import UserError
+from data_pipelines.formats.files import located, normalise
+from data_pipelines.formats.instances import Box
 from data_pipelines.media.photos import MAX_PIXELS
 
 MAX_INSTANCES = 1000
-MAX_INTERACTIONS = 10_000
 MAX_NAME = 100
 SPLITS = ("train", "val", "test")
 
-Box = tuple[float, float, float, float]
 Pixels = Annotated[int, msgspec.Meta(gt=0)]
 
 
@@ -62,7 +60,7 @@ class LabelLine(Strict):
 
 
 class PhotoLabels(NamedTuple):
-    """A line that has been checked, with its names tidied."""
+    """A line that has been checked, with its names normalised."""
 
     file: Path
     place: str
@@ -72,30 +70,33 @@ class PhotoLabels(NamedTuple):
     in_percent: bool = False
     """Whether the boxes are percentages of the photo's sides, and not pixels."""
 
+    @property
+    def name(self) -> str:
+        return f"{self.photo} ({self.place})"
+
     def fault(self, message: str) -> UserError:
         return UserError(f"{self.file}, {self.place}: {message}")
 
 
 def checked(entry: PhotoLabels) -> PhotoLabels:
-    """Tidies the entry's line in place, and raises at its first mistake."""
+    """Normalises the entry's line in place, and raises at its first mistake."""
     line = entry.line
-    try:
-        _check_limits(line)
-        _tidy(line)
+    with located(entry.file, entry.place):
+        check_limit("instances", len(line.instances), MAX_INSTANCES)
+        _check_size(line)
+        _normalise(line)
         if not entry.in_percent:
             _check_pixels(line)
         _check_boxes(line.instances)
         for interaction in line.interactions or ():
             _check_interaction(interaction, line.instances)
-    except UserError as error:
-        raise entry.fault(str(error)) from None
     return entry
 
 
 @lru_cache(4096)
-def tidy_name(text: str) -> str:
+def checked_name(text: str) -> str:
     """Without stray spaces, and with each accent written in one way."""
-    name = unicodedata.normalize("NFC", " ".join(text.split()))
+    name = normalise(" ".join(text.split()))
     if not 0 < len(name) <= MAX_NAME or has_controls(name):
         raise UserError(
             f"{text[:MAX_NAME]!r} cannot be a name. Give 1 to {MAX_NAME} printable characters."
@@ -120,41 +121,25 @@ def quarter_turns(degrees: float, box: str) -> int:
     return round(degrees / 90) % 4
 
 
-def explain(error: msgspec.ValidationError, keys: tuple[str, ...]) -> str:
-    """msgspec's message, with the key that was probably meant."""
-    unknown = re.match(r"Object contains unknown field `(.*?)`( - at .*)?$", str(error), re.DOTALL)
-    if not unknown:
-        return f"{error}. docs/labels.md describes the format."
-    key = unknown[1][:MAX_NAME]
-    close = difflib.get_close_matches(key.lower(), keys, 1, 0.7)
-    hint = f"Did you mean {close[0]!r}? " if close else ""
-    return (
-        f"unknown key {key!r}{unknown[2] or ''}. {hint}The keys are {', '.join(keys)}. "
-        "Notes of your own go under meta."
-    )
+def check_limit(what: str, count: int, limit: int) -> None:
+    if count > limit:
+        raise UserError(
+            f"{count:,} {what} are over the limit of {limit:,} a photo. Cut it into parts."
+        )
 
 
-def _check_limits(line: LabelLine) -> None:
-    for what, count, limit in (
-        ("instances", len(line.instances), MAX_INSTANCES),
-        ("interactions", len(line.interactions or ()), MAX_INTERACTIONS),
-        ("pixels", (line.width or 1) * (line.height or 1), MAX_PIXELS),
-    ):
-        if count > limit:
-            raise UserError(
-                f"{count:,} {what} are over the limit of {limit:,} a photo. Cut it into parts."
-            )
+def _check_size(line: LabelLine) -> None:
+    check_limit("pixels", (line.width or 1) * (line.height or 1), MAX_PIXELS)
     if (line.width is None) != (line.height is None):
         raise UserError("give both width and height, or neither.")
 
 
-def _tidy(line: LabelLine) -> None:
+def _normalise(line: LabelLine) -> None:
     for instance in line.instances:
-        instance.label = tidy_name(instance.label)
+        instance.label = checked_name(instance.label)
     for interaction in line.interactions or ():
-        interaction.verb = tidy_name(interaction.verb)
-    group = "" if line.group is None else str(line.group).strip()
-    line.group = unicodedata.normalize("NFC", group) or None
+        interaction.verb = checked_name(interaction.verb)
+    line.group = None if line.group is None else normalise(str(line.group)) or None
     line.split = (line.split or "").strip().lower() or None
     if line.split not in (None, *SPLITS):
         raise UserError(f"the split is {line.split[:MAX_NAME]!r}. Write train, val or test.")

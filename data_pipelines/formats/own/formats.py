@@ -6,7 +6,7 @@ from pathlib import Path
 
 from data_pipelines.errors import UserError
 from data_pipelines.formats.draft import Dropped
-from data_pipelines.formats.files import read_bytes, refuse_repeated_keys
+from data_pipelines.formats.files import located, read_bytes, refuse_repeated_keys
 from data_pipelines.formats.own.coco_export import read_export
 from data_pipelines.formats.own.entries import PhotoLabels
 from data_pipelines.formats.own.json_lines import read_lines
@@ -16,6 +16,8 @@ FORMATS = """These formats are read, as UTF-8 (docs/labels.md):
   JSON Lines: one photo on each line, with "image" and "instances", and no [ ] around the lines
   Label Studio's export as JSON, not JSON-MIN
   COCO's JSON, as CVAT, Roboflow and Label Studio export it, for boxes alone"""
+MAX_LINE = 1_000_000
+"""Characters. Predictions in the same format may have more."""
 
 
 def read_entries(file: Path, folder: Path, dropped: Dropped) -> Iterator[PhotoLabels]:
@@ -29,12 +31,14 @@ def read_entries(file: Path, folder: Path, dropped: Dropped) -> Iterator[PhotoLa
 
     is_ours = start == "{" and sum(map(has, ("image", "instances", "interactions"))) >= 2
     if is_ours or not start:
-        return read_lines(file, folder)
+        return read_lines(file, folder, MAX_LINE)
     if start == "[" and has("data"):
-        refuse_repeated_keys(content, f"{file}: ")
+        with located(file):
+            refuse_repeated_keys(content)
         return read_tasks(file, folder, dropped)
     if start == "{" and has("images") and (has("annotations") or has("categories")):
-        refuse_repeated_keys(content, f"{file}: ")
+        with located(file):
+            refuse_repeated_keys(content)
         return read_export(file, folder, dropped)
     if has("hoi_annotation"):
         raise UserError(f"{file} is in the PPDM layout, which is not read. {FORMATS}")

@@ -1,53 +1,41 @@
 """Our own format: a line of JSON for each photo."""
 
+import difflib
+import re
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import msgspec
 from PIL import Image
 
 from data_pipelines.errors import UserError
-from data_pipelines.formats.files import refuse_repeated_keys
+from data_pipelines.formats.files import json_lines, located, refuse_repeated_keys
 from data_pipelines.formats.own.addresses import as_spelt_on_disk
 from data_pipelines.formats.own.entries import (
+    MAX_NAME,
     BoxLabel,
     LabelLine,
     PhotoLabels,
     VerbLabel,
     checked,
-    explain,
     has_controls,
 )
-
-MAX_LINE = 1_000_000
-"""Characters."""
 
 _DECODER = msgspec.json.Decoder(LabelLine, strict=False)
 
 
-def read_lines(file: Path, folder: Path) -> Iterator[PhotoLabels]:
-    """Each photo's path starts at `folder`."""
+def read_lines(file: Path, folder: Path, limit: int | None = None) -> Iterator[PhotoLabels]:
+    """Each photo's path starts at `folder`. `limit` is on the characters of a line."""
     # Bytes that are not UTF-8 are carried along, to be refused with the number of their line.
     with file.open(encoding="utf-8", errors="surrogateescape") as lines:
-        for number, text in enumerate(iter(partial(lines.readline, MAX_LINE + 1), ""), 1):
-            try:
-                if (line := _decode(text)) is None:
-                    continue
+        for number, text in json_lines(file, lines, limit):
+            with located(file, f"line {number}"):
+                line = _decode(text)
                 photo = _photo(line, folder)
-            except UserError as error:
-                raise UserError(f"{file}, line {number}: {error}") from None
             yield checked(PhotoLabels(file, f"line {number}", photo, line))
 
 
-def _decode(text: str) -> LabelLine | None:
-    if len(text.removesuffix("\n")) > MAX_LINE:
-        raise UserError(
-            f"it is over the limit of {MAX_LINE:,} characters. Write one photo on each line."
-        )
-    # Files that were joined have a byte-order mark at the start of each part.
-    if not (text := text.removeprefix("\ufeff").strip()):
-        return None
+def _decode(text: str) -> LabelLine:
     refuse_repeated_keys(text)
     try:
         return _DECODER.decode(text)
@@ -56,11 +44,25 @@ def _decode(text: str) -> LabelLine | None:
     except msgspec.ValidationError as error:
         inner = BoxLabel if "`$.instances[" in str(error) else LabelLine
         part = VerbLabel if "`$.interactions[" in str(error) else inner
-        raise UserError(explain(error, part.__struct_fields__)) from None
+        raise UserError(_explain(error, part.__struct_fields__)) from None
     except (msgspec.DecodeError, RecursionError) as error:
         raise UserError(
             f"{error}. Each line must be one whole JSON object, with no comma after it."
         ) from None
+
+
+def _explain(error: msgspec.ValidationError, keys: tuple[str, ...]) -> str:
+    """msgspec's message, with the key that was probably meant."""
+    unknown = re.match(r"Object contains unknown field `(.*?)`( - at .*)?$", str(error), re.DOTALL)
+    if not unknown:
+        return f"{error}. docs/labels.md describes the format."
+    key = unknown[1][:MAX_NAME]
+    close = difflib.get_close_matches(key.lower(), keys, 1, 0.7)
+    hint = f"Did you mean {close[0]!r}? " if close else ""
+    return (
+        f"unknown key {key!r}{unknown[2] or ''}. {hint}The keys are {', '.join(keys)}. "
+        "Notes of your own go under meta."
+    )
 
 
 def _photo(line: LabelLine, folder: Path) -> Path:

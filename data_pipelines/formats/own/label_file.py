@@ -15,15 +15,19 @@ import numpy as np
 from data_pipelines.datasets.source import Split
 from data_pipelines.errors import MissingDataError, UserError
 from data_pipelines.formats.draft import MISSING_PHOTOS, UNREADABLE_PHOTOS, Dropped
+from data_pipelines.formats.files import located, reading
 from data_pipelines.formats.own import splits
-from data_pipelines.formats.own.entries import PhotoLabels
+from data_pipelines.formats.own.addresses import is_file
+from data_pipelines.formats.own.entries import PhotoLabels, check_limit
 from data_pipelines.formats.own.formats import FORMATS, read_entries
-from data_pipelines.formats.own.gathering import gather, lookalikes
+from data_pipelines.formats.own.taxonomy import infer_taxonomy, lookalikes
 from data_pipelines.media import photos
 from data_pipelines.scene import NONE, Scene, Upright, without_redundant
 from data_pipelines.settings import DataSettings
 from data_pipelines.taxonomy import Taxonomy
 
+MAX_INTERACTIONS = 10_000
+"""In a photo. Predictions in the same format may have more."""
 BOXES_ONLY = 'photos without "interactions" (kept, for their boxes alone)'
 FAR_OUTSIDE = "photos with a box far outside them (kept; was it drawn at another size, or turned?)"
 LOOKALIKES = "names that look alike (kept apart; is one misspelt?)"
@@ -58,11 +62,9 @@ class LabelFile:
     def state(self) -> str:
         """A digest of where the photos are, and of their sizes and dates."""
         digest = hashlib.sha256(bytes(self.folder))
-        for entry in self.entries:
-            if found := _stat(entry.photo):
-                digest.update(
-                    b"%s %d %d\n" % (bytes(entry.photo), found.st_size, found.st_mtime_ns)
-                )
+        for photo in filter(is_file, (entry.photo for entry in self.entries)):
+            found = photo.stat()
+            digest.update(b"%s %d %d\n" % (bytes(photo), found.st_size, found.st_mtime_ns))
         return digest.hexdigest()
 
     def read(self, eval_split: str, side: str) -> Split:
@@ -71,10 +73,10 @@ class LabelFile:
         dropped: Dropped = defaultdict(list, {why: list(names) for why, names in noted.items()})
         present = []
         for entry in entries:
-            if _stat(entry.photo):
+            if is_file(entry.photo):
                 present.append(entry)
             else:
-                dropped[MISSING_PHOTOS].append(f"{entry.photo} ({entry.place})")
+                dropped[MISSING_PHOTOS].append(entry.name)
         if not present:
             raise entries[0].fault(
                 f"there is no photo {entries[0].photo}, nor any other that the file names. Paths "
@@ -87,7 +89,7 @@ class LabelFile:
     def _content(self) -> _Content:
         files = filter(None, (self.path, self.taxonomy_file))
         content = _parse(self.path, self.folder, self.taxonomy_file, tuple(map(_digest, files)))
-        if not all(_stat(entry.photo) for entry in content.entries):
+        if not all(is_file(entry.photo) for entry in content.entries):
             _parse.cache_clear()  # The photos are looked for again the next time.
         # A caller may give the lines a split, which no other caller should see.
         entries = [each._replace(line=copy.copy(each.line)) for each in content.entries]
@@ -99,7 +101,6 @@ class LabelFile:
         classes = {name: index for index, name in enumerate(taxonomy.classes)}
         verbs = {verb.name: index for index, verb in enumerate(taxonomy.verbs)}
         for entry in entries:
-            name = f"{entry.photo} ({entry.place})"
             try:
                 size = _size(entry)
             except UserError as error:
@@ -108,9 +109,9 @@ class LabelFile:
             id = unicodedata.normalize("NFC", os.path.relpath(entry.photo, self.folder))
             scene = _scene(id, entry, size, classes, verbs, taxonomy.subjects)
             if verbs and entry.line.interactions is None:
-                dropped[BOXES_ONLY].append(name)
+                dropped[BOXES_ONLY].append(entry.name)
             if (abs(scene.boxes / (size * 2) - 0.5) > 0.5 + MARGIN).any():
-                dropped[FAR_OUTSIDE].append(name)
+                dropped[FAR_OUTSIDE].append(entry.name)
             yield scene
 
 
@@ -118,39 +119,31 @@ class LabelFile:
 def _parse(path: Path, folder: Path, taxonomy_file: Path | None, _digests: object) -> _Content:
     """A command asks for the same labels several times. `_digests` tells when they have changed."""
     dropped: Dropped = defaultdict(list)
-    entries = list(read_entries(path, folder, dropped))
-    if not any(entry.line.instances for entry in entries):
-        raise UserError(f"{path} holds no box with a class. docs/labels.md describes the formats.")
     first: dict[str, PhotoLabels] = {}
-    for entry in entries:
+    for entry in read_entries(path, folder, dropped):
+        with located(path, entry.place):
+            check_limit("interactions", len(entry.line.interactions or ()), MAX_INTERACTIONS)
         if (other := first.setdefault(os.path.normpath(entry.photo), entry)) is not entry:
             raise entry.fault(
                 f"{entry.photo} is also the photo of {other.place}. "
                 "Keep all of a photo's labels in one place."
             )
-    taxonomy = gather(entries, taxonomy_file)
+    entries = list(first.values())
+    if not any(entry.line.instances for entry in entries):
+        raise UserError(f"{path} holds no box with a class. docs/labels.md describes the formats.")
+    taxonomy = infer_taxonomy(entries, taxonomy_file)
     dropped[LOOKALIKES] += lookalikes(taxonomy)
     return _Content(entries, taxonomy, {why: names for why, names in dropped.items() if names})
 
 
 def _digest(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").digest()
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    with reading(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def absolute(path: str) -> Path:
     """A label file that is a link has its photos beside the link, so that is not followed."""
     return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
-
-
-def _stat(photo: Path) -> os.stat_result | None:
-    try:
-        return photo.stat() if photo.is_file() else None
-    except OSError:
-        return None
 
 
 def _size(entry: PhotoLabels) -> photos.Size:

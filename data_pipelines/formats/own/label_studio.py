@@ -14,8 +14,8 @@ from data_pipelines.formats.own.entries import (
     Pixels,
     VerbLabel,
     box_between,
+    checked_name,
     quarter_turns,
-    tidy_name,
 )
 
 LOCAL_FILES = "/data/local-files/"
@@ -138,7 +138,7 @@ def _interactions(links: Iterable[tuple[int, str, int | None]]) -> Iterator[Verb
     """A row for each target, with the first instrument, and one for each further instrument."""
     roles: dict[tuple[int, str], tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     for subject, text, other in links:
-        label = tidy_name(text)
+        label = checked_name(text)
         targets, instruments = roles[subject, label.removesuffix(INSTRUMENT)]
         if other is not None:
             (instruments if label.endswith(INSTRUMENT) else targets).append(other)

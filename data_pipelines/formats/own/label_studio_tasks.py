@@ -10,7 +10,7 @@ from PIL import Image
 
 from data_pipelines.errors import UserError
 from data_pipelines.formats.draft import Dropped
-from data_pipelines.formats.files import read_json
+from data_pipelines.formats.files import located, read_json
 from data_pipelines.formats.own.addresses import NO_FILE, find_photos, names_a_file
 from data_pipelines.formats.own.entries import LabelLine, PhotoLabels, checked, has_controls
 from data_pipelines.formats.own.label_studio import AnnotationResult, fill
@@ -26,7 +26,7 @@ class _Annotation(msgspec.Struct, gc=False):
     updated_at: str | None = None
 
 
-class _Heading(msgspec.Struct, gc=False):
+class _Task(msgspec.Struct, gc=False):
     id: int | str | None = None
     data: dict[str, Any] | None = None
     annotations: msgspec.Raw = msgspec.Raw(b"[]")
@@ -39,15 +39,13 @@ class _Data(msgspec.Struct, gc=False):
 
 def read_tasks(file: Path, folder: Path, dropped: Dropped) -> Iterator[PhotoLabels]:
     """The tasks that someone has annotated. Their photos are looked for from `folder`."""
-    tasks = read_json(file, list[_Heading], "a Label Studio export in the format JSON")
+    tasks = read_json(file, list[_Task], "a Label Studio export in the format JSON")
     lines: list[tuple[str, LabelLine]] = []
     for position, task in enumerate(tasks, 1):
         place = f"task {position} of the file" if task.id is None else f"task {task.id}"
-        try:
+        with located(file, place):
             if line := _line(task, place, dropped):
                 lines.append((place, line))
-        except UserError as error:
-            raise UserError(f"{file}, {place}: {error}") from None
     if not lines and dropped[NO_FILE]:
         raise UserError(
             f"{file}, {dropped[NO_FILE][0]} names no photo's file, nor does any other task's "
@@ -63,7 +61,7 @@ def read_tasks(file: Path, folder: Path, dropped: Dropped) -> Iterator[PhotoLabe
         yield checked(PhotoLabels(file, place, photo, line, in_percent=True))
 
 
-def _line(task: _Heading, place: str, dropped: Dropped) -> LabelLine | None:
+def _line(task: _Task, place: str, dropped: Dropped) -> LabelLine | None:
     if task.data is None:
         raise UserError('it has no "data". Export from Label Studio as JSON, not JSON-MIN.')
     try:

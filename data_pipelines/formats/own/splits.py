@@ -1,7 +1,6 @@
 """Which of a user's photos train the model, and which are held out."""
 
 import hashlib
-import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,8 +8,9 @@ from pathlib import Path
 from data_pipelines.datasets.source import NO_SCORE
 from data_pipelines.errors import UserError
 from data_pipelines.formats.draft import Dropped
+from data_pipelines.formats.own.addresses import is_file
 from data_pipelines.formats.own.entries import SPLITS, PhotoLabels
-from data_pipelines.formats.own.tenth import TENTH, draw_lots, held_out_lots, lot
+from data_pipelines.formats.own.holdout import TENTH, hash_photos, held_out_hashes, stable_hash
 
 COPIES = "copies of a held-out photo"
 
@@ -40,7 +40,7 @@ def choose(
         if each == side == strictest[original]:
             chosen.append(entry)
         elif each == side:
-            dropped[COPIES].append(f"{entry.photo} ({entry.place})")
+            dropped[COPIES].append(entry.name)
     if not chosen and side == "train":
         raise UserError(
             f"{file} leaves no photo for train with data.eval_split={eval_split}: each is held "
@@ -53,22 +53,24 @@ def choose(
 
 def mark_val_by_names(entries: Sequence[PhotoLabels]) -> None:
     """`data.split_rule=names`: the tenth that version 0.1.0 held out, on which its runs depend."""
-    present = [entry for entry in entries if os.path.isfile(entry.photo)]  # noqa: PTH113
+    present = [entry for entry in entries if is_file(entry.photo)]
     sides = _marked_sides(present)
     firsts = (
         entry if entry.line.group else present[original]
         for entry, original in zip(present, _originals(present), strict=True)
     )
-    lots = [
-        lot(f"group {first.line.group}" if first.line.group else f"photo {first.photo.stem}")
+    hashes = [
+        stable_hash(
+            f"group {first.line.group}" if first.line.group else f"photo {first.photo.stem}"
+        )
         for first in firsts
     ]
-    drawn = {each for each, side in zip(lots, sides, strict=True) if side == "train"}
-    if "val" in sides or len(drawn) < 2:
+    free = {each for each, side in zip(hashes, sides, strict=True) if side == "train"}
+    if "val" in sides or len(free) < 2:
         return
-    # Where all lots fall on one side, the nearest crosses over.
-    bound = min(max(TENTH, min(drawn) + 1), max(drawn))
-    for entry, each, side in zip(present, lots, sides, strict=True):
+    # Where all hashes fall on one side, the nearest crosses over.
+    bound = min(max(TENTH, min(free) + 1), max(free))
+    for entry, each, side in zip(present, hashes, sides, strict=True):
         entry.line.split = "val" if side == "train" and each < bound else side
 
 
@@ -90,10 +92,10 @@ def _with_a_tenth(
     entries: Sequence[PhotoLabels], originals: list[int], sides: list[str]
 ) -> list[str]:
     """A copy without a group follows its original."""
-    drawn = draw_lots(entries)
-    lots = [drawn[i if entries[i].line.group else first] for i, first in enumerate(originals)]
-    photos = list(zip(entries, lots, sides, strict=True))
-    held = held_out_lots([(entry, each) for entry, each, side in photos if side == "train"])
+    own = hash_photos(entries)
+    hashes = [own[i if entries[i].line.group else first] for i, first in enumerate(originals)]
+    photos = list(zip(entries, hashes, sides, strict=True))
+    held = held_out_hashes([(entry, each) for entry, each, side in photos if side == "train"])
     return ["val" if side == "train" and each in held else side for _, each, side in photos]
 
 

@@ -74,8 +74,8 @@ def test_a_file_saved_on_windows_reads_the_same(part):
     [
         (instances([1], [box(5, 2, 1)]), 'photo 2: box 5 names the id 2, which "images" lacks'),
         (instances([1], [box(5, 1, 12)]), 'photo 1: box 5 names the id 12, which "categories"'),
-        (instances([1, 1], []), "two photos have the id 1"),
-        (instances([1], [], {1: "cat", 2: "cat"}), "repeats an id or a name"),
+        (instances([1, 1], []), '"images" repeats the id 1'),
+        (instances([1], [], {1: "cat", 2: "cat"}), "repeats a name"),
         (instances([1], [box(5, 1, 1, [1, 2, 3])]), r"annotations\[0\].bbox"),
         ({"images": []}, "missing required field"),
         ('{"images": [', "truncated"),

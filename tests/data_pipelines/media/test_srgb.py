@@ -165,6 +165,16 @@ def test_a_narrow_or_unusual_range_is_stretched(dtype, least, step):
     assert difference(photos.decode(encode(Image.fromarray(values), "TIFF")), RAMP[..., None]) == 0
 
 
+@pytest.mark.parametrize(
+    ("least", "dead", "shown"), [(29_000, 0, 0), (29_000, 65535, 255), (8000, 0, 0)]
+)
+def test_a_dead_pixel_does_not_stop_the_stretch(least, dead, shown):
+    expected = np.tile(RAMP, (2, 2))
+    values = least + 3 * expected.astype(np.uint16)
+    values[5, 5], expected[5, 5] = dead, shown
+    assert difference(photos.decode(encode(Image.fromarray(values))), expected[..., None]) == 0
+
+
 @pytest.mark.parametrize("scale", [16, 257])
 @pytest.mark.parametrize("suffix", [".png", ".tiff"])
 def test_deep_colour_is_read_as_deep_grey_is(suffix, scale):

@@ -5,6 +5,7 @@ import pytest
 
 from data_pipelines.errors import UserError
 from data_pipelines.formats.draft import MISSING_PHOTOS, UNREADABLE_PHOTOS
+from data_pipelines.formats.own.json_lines import read_lines
 from data_pipelines.formats.own.label_file import BOXES_ONLY, FAR_OUTSIDE
 from data_pipelines.scene import NONE
 from tests.data_pipelines.own_labels import CAST, content, line, read, settings_for, write
@@ -84,6 +85,7 @@ MISTAKES = [
     (second(width=64), "both width and height"),
     (second(width=10**5, height=10**5), "pixels are over the limit of 120,000,000"),
     (second(cast=CAST * 334), "1,002 instances are over the limit of 1,000"),
+    (second(rows=[(0, "cut", 1)] * 10_001), "10,001 interactions are over the limit of 10,000"),
     (second(meta="x" * 10**6), "limit of 1,000,000 characters"),
     (second()[:-1] + ', "interactions": []}', "the key 'interactions' is repeated"),
     (second().replace('"verb"', '"verb": "eat", "v\\u0065rb"'), "the key 'verb' is repeated"),
@@ -149,3 +151,10 @@ def test_every_subject_is_labelled_unless_the_file_says_that_it_is_not(tmp_path)
     labelled = [scene.labelled.tolist() for scene in split.scenes]
     assert labelled == [[True, True, False, False], [True], [False]]
     assert split.dropped == {BOXES_ONLY: [f"{tmp_path / 'c.jpg'} (line 3)"]}
+
+
+def test_predictions_may_have_more_interactions_than_labels(tmp_path):
+    write(tmp_path, [line(rows=[(0, "cut", 1, 2)] * 20_000)])
+    assert (tmp_path / "labels.jsonl").stat().st_size > 10**6
+    [entry] = read_lines(tmp_path / "labels.jsonl", tmp_path)
+    assert len(entry.line.interactions) == 20_000

@@ -13,7 +13,7 @@ from data_pipelines.formats.own.entries import PhotoLabels
 
 TENTH = 2**64 // 10
 LEAST, MOST = 0.08, 0.13
-"""Of the photos. Within these shares only the lots decide, so no photo moves as the file grows."""
+"""Of the photos. Within these shares only hashes decide, so no photo moves as the file grows."""
 
 Name = tuple[str, str]
 """A kind, `verb` or `class`, and a name of that kind."""
@@ -23,17 +23,17 @@ Name = tuple[str, str]
 class _Unit:
     """Photos that stay together: a group, or a photo and its copies."""
 
-    lot: int
+    hash: int
     size: int = 0
     names: set[Name] = field(default_factory=set)
 
 
-def lot(key: str) -> int:
+def stable_hash(key: str) -> int:
     encoded = unicodedata.normalize("NFC", key).encode(errors="surrogateescape")
     return int.from_bytes(hashlib.sha256(encoded).digest()[:8])
 
 
-def draw_lots(entries: Sequence[PhotoLabels]) -> list[int]:
+def hash_photos(entries: Sequence[PhotoLabels]) -> list[int]:
     """By group, or else by name without ending and with only the folders that tell it apart."""
     namesakes = defaultdict(list)
     for entry in entries:
@@ -44,11 +44,11 @@ def draw_lots(entries: Sequence[PhotoLabels]) -> list[int]:
         name = Path(os.path.relpath(entry.photo, shared[entry.photo.stem])).with_suffix("")
         return f"group {entry.line.group}" if entry.line.group else f"photo {name}"
 
-    return [lot(key(entry)) for entry in entries]
+    return [stable_hash(key(entry)) for entry in entries]
 
 
-def held_out_lots(photos: Sequence[tuple[PhotoLabels, int]]) -> set[int]:
-    """Given each photo with its lot. It is empty if training can spare none."""
+def held_out_hashes(photos: Sequence[tuple[PhotoLabels, int]]) -> set[int]:
+    """Given each photo with its hash. It is empty if training can spare none."""
     units = {each: _Unit(each) for each in sorted({each for _, each in photos})}
     for entry, each in photos:
         units[each].size += 1
@@ -56,11 +56,11 @@ def held_out_lots(photos: Sequence[tuple[PhotoLabels, int]]) -> set[int]:
         units[each].names.update(("class", instance.label) for instance in entry.line.instances)
     # Training keeps a class of its own too, unless that leaves nothing to score.
     held = _choose([*units.values()], ("verb", "class")) or _choose([*units.values()], ("verb",))
-    return {unit.lot for unit in held}
+    return {unit.hash for unit in held}
 
 
 def _choose(units: list[_Unit], kept_kinds: tuple[str, ...]) -> set[_Unit]:
-    """`units` are in the order of their lots. Every name of `kept_kinds` stays in training."""
+    """`units` are in the order of their hashes. Every name of `kept_kinds` stays in training."""
     total = sum(unit.size for unit in units)
     least = math.ceil(LEAST * total)
     most = max(least, MOST * total)
@@ -80,7 +80,7 @@ def _choose(units: list[_Unit], kept_kinds: tuple[str, ...]) -> set[_Unit]:
         return any(name[0] == "verb" and training[name] == everywhere[name] for name in unit.names)
 
     smallest_first = sorted(units, key=lambda unit: unit.size)
-    take(units, most, lambda unit: unit.lot < TENTH)
+    take(units, most, lambda unit: unit.hash < TENTH)
     take(units, most, has_unscored_verb)
     take(smallest_first, total / 3, has_unscored_verb)
     take(units, most, lambda _: size < least)

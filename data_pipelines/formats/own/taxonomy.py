@@ -1,4 +1,4 @@
-"""The taxonomy of a user's labels: gathered from them, as far as `data.taxonomy` gives none."""
+"""The taxonomy of a user's labels: inferred from them, as far as `data.taxonomy` gives none."""
 
 import re
 import unicodedata
@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Literal
 
 from data_pipelines.errors import UserError
-from data_pipelines.formats.files import read_bytes, read_json, refuse_repeated_keys
-from data_pipelines.formats.own.entries import PhotoLabels, Strict, VerbLabel, tidy_name
+from data_pipelines.formats.files import located, read_bytes, read_json, refuse_repeated_keys
+from data_pipelines.formats.own.entries import PhotoLabels, Strict, VerbLabel, checked_name
 from data_pipelines.taxonomy import Category, Protocol, Targets, Taxonomy, Verb
 
 NAME = "own"
@@ -17,8 +17,8 @@ ROLES = ("obj", "instr")
 """As the benchmarks call them, so that a verb which they share keeps its weights."""
 
 
-class Given(Strict):
-    """The file that `data.taxonomy` names. What it leaves out is gathered."""
+class TaxonomyFile(Strict):
+    """The file that `data.taxonomy` names. What it leaves out is inferred."""
 
     classes: list[str] | None = None
     subjects: list[str] | None = None
@@ -26,13 +26,18 @@ class Given(Strict):
     exclusive: dict[str, list[str]] = {}  # noqa: RUF012 (msgspec copies it)
 
 
-def gather(entries: Sequence[PhotoLabels], file: Path | None) -> Taxonomy:
+def infer_taxonomy(entries: Sequence[PhotoLabels], file: Path | None) -> Taxonomy:
     """Names are sorted, so that the order of the lines changes nothing."""
-    given = _read_given(file) if file else Given()
-    classes = _names("class", given.classes, _classes(entries), file)
-    verbs = _names("verb", given.verbs, ((entry, row.verb) for entry, row in _rows(entries)), file)
-    doers = ((entry, entry.line.instances[row.subject].label) for entry, row in _rows(entries))
-    subjects = _names("subject", given.subjects, doers, file)
+    given = _read_given(file) if file else TaxonomyFile()
+    labels = ((entry, each.label) for entry in entries for each in entry.line.instances)
+    classes = _names("class", given.classes, labels, file)
+    verbs = _names(
+        "verb", given.verbs, ((entry, row.verb) for entry, row in _interactions(entries)), file
+    )
+    agents = (
+        (entry, entry.line.instances[row.subject].label) for entry, row in _interactions(entries)
+    )
+    subjects = _names("subject", given.subjects, agents, file)
     members = [verb for names in given.exclusive.values() for verb in names]
     if unknown := [*({*subjects} - {*classes}), *({*members} - {*verbs})]:
         raise UserError(f"{file}: {min(unknown)!r} is no class or verb. Correct it, or add it.")
@@ -61,25 +66,22 @@ def lookalikes(taxonomy: Taxonomy) -> Iterator[str]:
                 yield f"{other!r} and {name!r}"
 
 
-def _read_given(file: Path) -> Given:
-    given = read_json(file, Given, "a taxonomy (docs/labels.md)")
-    try:
+def _read_given(file: Path) -> TaxonomyFile:
+    given = read_json(file, TaxonomyFile, "a taxonomy (docs/labels.md)")
+    with located(file):
         refuse_repeated_keys(read_bytes(file))
-        return Given(
-            given.classes and [tidy_name(name) for name in given.classes],
-            given.subjects and [tidy_name(name) for name in given.subjects],
-            given.verbs and {tidy_name(verb): roles for verb, roles in given.verbs.items()},
-            {name: [tidy_name(verb) for verb in verbs] for name, verbs in given.exclusive.items()},
+        return TaxonomyFile(
+            given.classes and [checked_name(name) for name in given.classes],
+            given.subjects and [checked_name(name) for name in given.subjects],
+            given.verbs and {checked_name(verb): roles for verb, roles in given.verbs.items()},
+            {
+                name: [checked_name(verb) for verb in verbs]
+                for name, verbs in given.exclusive.items()
+            },
         )
-    except UserError as error:
-        raise UserError(f"{file}: {error}") from None
 
 
-def _classes(entries: Iterable[PhotoLabels]) -> Iterator[tuple[PhotoLabels, str]]:
-    return ((entry, instance.label) for entry in entries for instance in entry.line.instances)
-
-
-def _rows(entries: Iterable[PhotoLabels]) -> Iterator[tuple[PhotoLabels, VerbLabel]]:
+def _interactions(entries: Iterable[PhotoLabels]) -> Iterator[tuple[PhotoLabels, VerbLabel]]:
     return ((entry, row) for entry in entries for row in entry.line.interactions or ())
 
 
@@ -106,12 +108,14 @@ def _names(
     return names
 
 
-def _role_counts(entries: Sequence[PhotoLabels], given: Given, file: Path | None) -> dict[str, int]:
+def _role_counts(
+    entries: Sequence[PhotoLabels], given: TaxonomyFile, file: Path | None
+) -> dict[str, int]:
     """0 for a verb that never has a target, 2 for one that ever has an instrument, or else 1."""
     counts: dict[str, int] = defaultdict(int)
     for verb, roles in (given.verbs or {}).items():
         counts[verb] = 2 if "instrument" in roles else int("target" in roles)
-    for entry, row in _rows(entries):
+    for entry, row in _interactions(entries):
         count = 2 if row.instrument is not None else int(row.target is not None)
         if count > counts[row.verb] and given.verbs is not None:
             role = "an instrument" if count == 2 else "a target"
@@ -121,20 +125,20 @@ def _role_counts(entries: Sequence[PhotoLabels], given: Given, file: Path | None
 
 
 def _categories(
-    entries: Sequence[PhotoLabels], subjects: Sequence[str], given: Given
+    entries: Sequence[PhotoLabels], subjects: Sequence[str], given: TaxonomyFile
 ) -> dict[str, Category]:
     """A verb may take the kinds of target that it has in the labels: subjects, objects or both."""
-    aims: dict[str, set[bool]] = defaultdict(set)
-    for entry, row in _rows(entry for entry in entries if entry.line.split != "test"):
+    targets: dict[str, set[bool]] = defaultdict(set)
+    for entry, row in _interactions(entry for entry in entries if entry.line.split != "test"):
         if row.target is not None:
-            aims[row.verb].add(entry.line.instances[row.target].label in subjects)
+            targets[row.verb].add(entry.line.instances[row.target].label in subjects)
 
     def kind(verbs: Iterable[str]) -> Targets:
-        seen = {is_subject for verb in verbs for is_subject in aims[verb]}
+        seen = {is_subject for verb in verbs for is_subject in targets[verb]}
         return "person" if seen == {True} else "object" if seen == {False} else "either"
 
     categories: dict[str, Category] = defaultdict(lambda: Category("action"))
-    categories.update({verb: Category("action", kind([verb])) for verb in list(aims)})
+    categories.update({verb: Category("action", kind([verb])) for verb in list(targets)})
     for name, verbs in given.exclusive.items():
         categories.update(dict.fromkeys(verbs, Category(name, kind(verbs), exclusive=True)))
     return categories

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from data_pipelines.errors import UserError
-from data_pipelines.formats.own.gathering import lookalikes
+from data_pipelines.formats.own.taxonomy import lookalikes
 from tests.data_pipelines.own_labels import line, read, write
 
 CAST = [(name, [1, 2, 8, 9]) for name in ("person", "dog", "ball", "stick", "robot")]
