@@ -12,12 +12,7 @@ from data_pipelines.errors import UserError
 from data_pipelines.formats.coco import Category, refuse_repeated_ids, unlisted
 from data_pipelines.formats.draft import Dropped
 from data_pipelines.formats.files import located, read_json
-from data_pipelines.formats.own.addresses import (
-    NO_FILE,
-    as_spelt_on_disk,
-    find_photos,
-    names_a_file,
-)
+from data_pipelines.formats.own import addresses
 from data_pipelines.formats.own.entries import (
     BoxLabel,
     LabelLine,
@@ -79,15 +74,17 @@ def read_export(file: Path, folder: Path, dropped: Dropped) -> Iterator[PhotoLab
     dropped[ATTRIBUTES] += _unread_keys(file, export.annotations)
     usable = {}
     for id, line in lines.items():
-        if names_a_file(line.image) and not has_controls(line.image):
+        if addresses.names_a_file(line.image) and not has_controls(line.image):
             usable[f"image {id}"] = line
         else:
-            dropped[NO_FILE].append(f"image {id}: {line.image[:40]!r}")
-    photos = find_photos([line.image for line in usable.values()], _photo_folders(file, folder))
+            dropped[addresses.NO_FILE].append(f"image {id}: {line.image[:40]!r}")
+    images = [line.image for line in usable.values()]
+    photos = addresses.find_photos(images, _photo_folders(file, folder))
     for (place, line), path in zip(usable.items(), photos, strict=True):
         if not line.instances:
             dropped[BACKGROUND].append(f"{path} ({place})")
-        yield checked(PhotoLabels(file, place, as_spelt_on_disk(path.parent, path.name), line))
+        spelt = addresses.as_spelt_on_disk(path.parent, path.name)
+        yield checked(PhotoLabels(file, place, spelt, line))
 
 
 def _line(image: _Image) -> LabelLine:

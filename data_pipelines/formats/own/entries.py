@@ -83,11 +83,11 @@ def checked(entry: PhotoLabels) -> PhotoLabels:
     line = entry.line
     with located(entry.file, entry.place):
         check_limit("instances", len(line.instances), MAX_INSTANCES)
-        _check_size(line)
+        check_limit("pixels", (line.width or 1) * (line.height or 1), MAX_PIXELS)
+        if (line.width is None) != (line.height is None):
+            raise UserError("give both width and height, or neither.")
         _normalise(line)
-        if not entry.in_percent:
-            _check_pixels(line)
-        _check_boxes(line.instances)
+        _check_boxes(line.instances, entry.in_percent)
         for interaction in line.interactions or ():
             _check_interaction(interaction, line.instances)
     return entry
@@ -128,12 +128,6 @@ def check_limit(what: str, count: int, limit: int) -> None:
         )
 
 
-def _check_size(line: LabelLine) -> None:
-    check_limit("pixels", (line.width or 1) * (line.height or 1), MAX_PIXELS)
-    if (line.width is None) != (line.height is None):
-        raise UserError("give both width and height, or neither.")
-
-
 def _normalise(line: LabelLine) -> None:
     for instance in line.instances:
         instance.label = checked_name(instance.label)
@@ -145,15 +139,12 @@ def _normalise(line: LabelLine) -> None:
         raise UserError(f"the split is {line.split[:MAX_NAME]!r}. Write train, val or test.")
 
 
-def _check_pixels(line: LabelLine) -> None:
-    if 0 < max((max(instance.box) for instance in line.instances), default=0) <= 1:
+def _check_boxes(instances: list[BoxLabel], in_percent: bool) -> None:
+    if not in_percent and 0 < max((max(each.box) for each in instances), default=0) <= 1:
         raise UserError(
             "every coordinate is at most 1, so the boxes are probably fractions of the photo. "
             "Multiply x by its width and y by its height, to give pixels."
         )
-
-
-def _check_boxes(instances: list[BoxLabel]) -> None:
     for index, instance in enumerate(instances):
         x1, y1, x2, y2 = instance.box
         if not math.isfinite(x1 + y1 + x2 + y2):

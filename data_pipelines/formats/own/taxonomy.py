@@ -17,7 +17,7 @@ ROLES = ("obj", "instr")
 """As the benchmarks call them, so that a verb which they share keeps its weights."""
 
 
-class TaxonomyFile(Strict):
+class _File(Strict):
     """The file that `data.taxonomy` names. What it leaves out is inferred."""
 
     classes: list[str] | None = None
@@ -28,7 +28,7 @@ class TaxonomyFile(Strict):
 
 def infer_taxonomy(entries: Sequence[PhotoLabels], file: Path | None) -> Taxonomy:
     """Names are sorted, so that the order of the lines changes nothing."""
-    given = _read_given(file) if file else TaxonomyFile()
+    given = _read_given(file) if file else _File()
     labels = ((entry, each.label) for entry in entries for each in entry.line.instances)
     classes = _names("class", given.classes, labels, file)
     verbs = _names(
@@ -66,11 +66,11 @@ def lookalikes(taxonomy: Taxonomy) -> Iterator[str]:
                 yield f"{other!r} and {name!r}"
 
 
-def _read_given(file: Path) -> TaxonomyFile:
-    given = read_json(file, TaxonomyFile, "a taxonomy (docs/labels.md)")
+def _read_given(file: Path) -> _File:
+    given = read_json(file, _File, "a taxonomy (docs/labels.md)")
     with located(file):
         refuse_repeated_keys(read_bytes(file))
-        return TaxonomyFile(
+        return _File(
             given.classes and [checked_name(name) for name in given.classes],
             given.subjects and [checked_name(name) for name in given.subjects],
             given.verbs and {checked_name(verb): roles for verb, roles in given.verbs.items()},
@@ -108,9 +108,7 @@ def _names(
     return names
 
 
-def _role_counts(
-    entries: Sequence[PhotoLabels], given: TaxonomyFile, file: Path | None
-) -> dict[str, int]:
+def _role_counts(entries: Sequence[PhotoLabels], given: _File, file: Path | None) -> dict[str, int]:
     """0 for a verb that never has a target, 2 for one that ever has an instrument, or else 1."""
     counts: dict[str, int] = defaultdict(int)
     for verb, roles in (given.verbs or {}).items():
@@ -125,7 +123,7 @@ def _role_counts(
 
 
 def _categories(
-    entries: Sequence[PhotoLabels], subjects: Sequence[str], given: TaxonomyFile
+    entries: Sequence[PhotoLabels], subjects: Sequence[str], given: _File
 ) -> dict[str, Category]:
     """A verb may take the kinds of target that it has in the labels: subjects, objects or both."""
     targets: dict[str, set[bool]] = defaultdict(set)
