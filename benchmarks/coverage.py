@@ -13,9 +13,9 @@ import numpy as np
 
 from data_pipelines.scene import NONE
 from data_pipelines.taxonomy import Category, Verb
+from diabolo_jax.evaluation.benchmark import ClassScore
 from diabolo_jax.evaluation.bootstrap import FEWEST_PHOTOS, Estimate, Resamples
 from diabolo_jax.evaluation.ranking import Ranking
-from diabolo_jax.evaluation.scores import ClassScore
 
 SHARES = np.geomspace(0.004, 0.3, 25)
 """Of the people who do each verb. On 250 photos the rarest has two cases."""
@@ -36,9 +36,9 @@ def simulate(generator: np.random.Generator, resamples: Resamples) -> list[list[
         for estimates, skill in zip(models, SKILLS, strict=True):
             scores = common + does * skill + generator.normal(0, 0.6, people)
             seen = np.flatnonzero(generator.random(people) < 0.95)
-            claims = np.where(does[seen], seen, NONE)
-            ranking = Ranking.of(seen, scores[seen], photos[seen], claims, photos[does])
-            estimates.append(ClassScore(verb, ranking, resamples, zero_if_absent=False).estimate)
+            matches = np.where(does[seen], seen, NONE)
+            ranking = Ranking.of(seen, scores[seen], photos[seen], matches, photos[does])
+            estimates.append(ClassScore(verb, "", ranking, resamples).estimate)
     return models
 
 

@@ -1,8 +1,8 @@
 """Why role AP falls short of 100.
 
 A role's AP is the mean, over its positives, of the precision at which each is found. So a positive
-loses all of its share if it is never found, and otherwise the part that wrong guesses make up of
-those taken with it. Giving each miss and each wrong guess one cause splits the loss exactly.
+loses all of its share if it is never found, and otherwise the part that false positives make up of
+those taken with it. Giving each miss and false positive one cause splits the loss exactly.
 """
 
 from enum import IntEnum
@@ -11,11 +11,11 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from data_pipelines.scene import NONE
+from diabolo_jax.evaluation.benchmark import Metric
 from diabolo_jax.evaluation.overlap import MATCH, most_overlapped
 from diabolo_jax.evaluation.predictions import DetectedBoxes
 from diabolo_jax.evaluation.ranking import Ranking
 from diabolo_jax.evaluation.roles import RoleBenchmark
-from diabolo_jax.evaluation.scores import Metric
 from diabolo_jax.evaluation.truth import find_photos
 
 
@@ -53,17 +53,17 @@ class Diagnosis:
         found[overlap >= MATCH] = self._order[nearest[overlap >= MATCH]]
         return found
 
-    def guess_causes(
+    def false_positive_causes(
         self, triplets: Int[np.ndarray, " triplets"], hits: Bool[np.ndarray, " triplets"]
     ) -> Int[np.ndarray, " triplets"]:
-        """What is wrong with each predicted triplet. NONE for a hit."""
-        matched = self.benchmark.match(triplets)
+        """What is wrong with each predicted triplet. NONE for a true positive."""
+        matches = self.benchmark.match(triplets)
         tests = {
             NONE: hits,
-            Cause.DUPLICATE: matched.scenario1 != NONE,
+            Cause.DUPLICATE: matches.scenario1 != NONE,
             Cause.SUBJECT_MISSED: self.benchmark.people(triplets) == NONE,
-            Cause.WRONG_VERB: matched.nearest == NONE,
-            Cause.TARGET_MISSED: np.isin(matched.nearest, self._target_missed),
+            Cause.WRONG_VERB: matches.nearest == NONE,
+            Cause.TARGET_MISSED: np.isin(matches.nearest, self._target_missed),
         }
         return np.select(list(tests.values()), list(tests), Cause.WRONG_PAIRING)
 
@@ -71,7 +71,7 @@ class Diagnosis:
         """The points lost to each cause. They add up to 100 minus the mean role AP."""
         lost = [
             self._lost_by_role(role, each.ranking)
-            for role, each in enumerate(role1.per_class.values())
+            for role, each in enumerate(role1.classes)
             if each.ap is not None
         ]
         return dict(zip(Cause, np.mean(lost, axis=0).tolist(), strict=True)) if lost else {}
@@ -79,14 +79,15 @@ class Diagnosis:
     def _lost_by_role(self, role: int, ranking: Ranking) -> Float[np.ndarray, " causes"]:
         if not ranking.positives:
             return 100.0 * (np.array(list(Cause)) == Cause.NO_POSITIVES)
-        wrong, depths = self.guess_causes(ranking.guesses, ranking.hits), ranking.envelope().depths
+        wrong = self.false_positive_causes(ranking.indices, ranking.hits)
+        _, depths = ranking.envelope()
         diluted = [(np.cumsum(wrong == cause)[depths - 1] / depths).sum() for cause in Cause]
         missed = np.bincount(self._miss_causes(role, ranking), minlength=len(Cause))
         return 100 * (missed + diluted) / ranking.positives
 
     def _miss_causes(self, role: int, ranking: Ranking) -> Int[np.ndarray, " misses"]:
         benchmark, positives = self.benchmark, self.benchmark.truth.positives
-        found = benchmark.match(ranking.guesses[ranking.hits]).scenario1
+        found = benchmark.match(ranking.indices[ranking.hits]).scenario1
         missed = np.setdiff1d(np.flatnonzero(positives.roles == role), found)
         people = positives.people[missed]
         tests = {

@@ -2,7 +2,7 @@
 
 import difflib
 from array import array
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from data_pipelines.taxonomy import Id, Taxonomy
 from diabolo_jax.evaluation.pickles import CacheTemplate
 from diabolo_jax.evaluation.predictions import Predictions
 
-Row = dict[str, Any]
+PredictionRow = dict[str, Any]
 
 _ENDINGS = ("_agent", "_obj", "_instr")
 _BENCHMARK_VERBS = {verb.name for verb in VCOCO.verbs + H2O.verbs}
@@ -41,10 +41,10 @@ class Columns:
         self.cache_blank = self._defaults(CacheTemplate.AGENT, CacheTemplate.ROLE)
         self.keys_seen: set[object] = set()
         self.ids: list[Id] = []
-        self.person_boxes, self.agent_scores, self.guesses = array("f"), array("f"), array("f")
-        self.guess_counts = array("i")
+        self.person_boxes, self.agent_scores, self.triplets = array("f"), array("f"), array("f")
+        self.triplet_counts = array("i")
 
-    def add(self, given: Row, number: int) -> None:
+    def add(self, given: PredictionRow, number: int) -> None:
         key, row = "image_id", given
         try:
             row = (self.cache_blank if isinstance(given, CacheTemplate) else self.blank) | given
@@ -56,10 +56,10 @@ class Columns:
                 self.agent_scores.append(row[key])
             for key in self.role_keys:
                 value = row[key]
-                guesses = [value] if value and not isinstance(value[0], (list, tuple)) else value
-                for x1, y1, x2, y2, score in guesses:
-                    self.guesses.fromlist([x1, y1, x2, y2, score])
-                self.guess_counts.append(len(guesses))
+                triplets = [value] if value and not isinstance(value[0], (list, tuple)) else value
+                for x1, y1, x2, y2, score in triplets:
+                    self.triplets.fromlist([x1, y1, x2, y2, score])
+                self.triplet_counts.append(len(triplets))
         except (LookupError, TypeError, ValueError, OverflowError):
             raise UserError(f"{self.path}, row {number}: {self._fault(row, key)}") from None
         if not self.keys_seen.issuperset(given):
@@ -67,15 +67,16 @@ class Columns:
             self.keys_seen.update(given)
         self.ids.append(row["image_id"])
 
-    def predictions(self) -> Predictions:
+    def predictions(self, classes: Sequence[int] | None = None) -> Predictions:
+        """`classes` holds that of each triplet's target, in the order of rows and then roles."""
         rows, roles = len(self.ids), len(self.role_keys)
-        guesses = np.asarray(self.guesses).reshape(-1, 5)
-        made = ~np.isnan(guesses[:, 4])
+        triplets = np.asarray(self.triplets).reshape(-1, 5)
+        made = ~np.isnan(triplets[:, 4])
         if self.taxonomy.protocol.several_targets:
-            made &= guesses[:, 4] != -1
-        cells = np.repeat(np.arange(rows * roles, dtype=np.int32), self.guess_counts)[made]
+            made &= triplets[:, 4] != -1
+        cells = np.repeat(np.arange(rows * roles, dtype=np.int32), self.triplet_counts)[made]
         triplet_rows, triplet_roles = np.divmod(cells, max(roles, 1))
-        boxes = guesses[made, :4]
+        boxes = triplets[made, :4]
         boxes[(boxes == 0).all(axis=1)] = np.nan
         return Predictions(
             image_ids=self.ids,
@@ -84,11 +85,12 @@ class Columns:
             triplet_rows=triplet_rows,
             triplet_roles=triplet_roles,
             target_boxes=boxes,
-            triplet_scores=guesses[made, 4],
+            triplet_scores=triplets[made, 4],
+            target_classes=None if classes is None else np.array(classes, np.int32)[made],
             notes=self._key_notes(),
         )
 
-    def _defaults(self, agent: float, role: list[float]) -> Row:
+    def _defaults(self, agent: float, role: list[float]) -> PredictionRow:
         return dict.fromkeys(self.agent_keys, agent) | dict.fromkeys(self.role_keys, role)
 
     def _fault(self, row: object, key: str) -> str:
@@ -105,7 +107,7 @@ class Columns:
         form = forms.get(key, "[x1, y1, x2, y2, score], or a list of such")
         return f"{key!r} is {row[key]!r:.80}, but must be {form}. Write NaN for a missing number."
 
-    def _check_spelling(self, row: Row, number: int) -> None:
+    def _check_spelling(self, row: PredictionRow, number: int) -> None:
         """An absent key is no prediction, so a misspelt one would lose its scores unseen."""
         verbs = {verb.name for verb in self.taxonomy.verbs}
         for key in map(str, row.keys() - self.keys_seen - self.blank.keys()):

@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Any
 
-from diabolo_jax.evaluation.bootstrap import Estimate
+from diabolo_jax.evaluation.benchmark import ClassScore, Metric
 from diabolo_jax.evaluation.comparable import LabelledSplit, check_comparable
-from diabolo_jax.evaluation.scores import Scores
-from diabolo_jax.evaluation.summary import box_scores, mean_lines
+from diabolo_jax.evaluation.scores import ByMetric, Scores
+from diabolo_jax.evaluation.summary import box_scores
 
 
 class Verdict(StrEnum):
@@ -30,8 +30,9 @@ class Difference:
     verdict: Verdict
 
     @classmethod
-    def between(cls, a: Estimate, b: Estimate) -> "Difference":
+    def between(cls, first: Metric | ClassScore, second: Metric | ClassScore) -> "Difference":
         # Both saw the same resamples, so what is due to the photos alone cancels.
+        a, b = first.estimate, second.estimate
         paired = b - a
         interval = paired.interval(lowest=-100.0)
         return cls(a.value, b.value, paired.value, paired.margin, interval, _verdict(interval))
@@ -52,18 +53,11 @@ class Differences:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(ByMetric[Differences]):
     a: Scores
     b: Scores
-    agent: Differences
-    role1: Differences
-    role2: Differences
     boxes: Mapping[str, Difference]
     """Without intervals. Empty unless both have box scores, over the same classes."""
-
-    @property
-    def metrics(self) -> dict[str, Differences]:
-        return {"agent": self.agent, "role1": self.role1, "role2": self.role2}
 
     def to_json(self) -> dict[str, Any]:
         result: dict[str, Any] = {"photos": self.a.photos}
@@ -80,23 +74,16 @@ class Comparison:
 def compare(a: Scores, b: Scores) -> Comparison:
     """B minus A in every score. Refuses scores of different photos, verbs or labels."""
     check_comparable(*(LabelledSplit(each.benchmark.scenes, each.taxonomy) for each in (a, b)))
-    metrics = {name: _differences(a, b, name) for name in a.metrics}
-    return Comparison(a, b, **metrics, boxes=_box_differences(a, b))
+    metrics = {name: _differences(metric, b.metrics[name]) for name, metric in a.metrics.items()}
+    return Comparison(metrics, a, b, _box_differences(a, b))
 
 
-def _differences(a: Scores, b: Scores, metric: str) -> Differences:
-    ours, theirs = _means(a, metric), _means(b, metric)
-    means = {name: Difference.between(each, theirs[name]) for name, each in ours.items()}
-    per_class = {
-        name: Difference.between(each.estimate, b.metrics[metric].per_class[name].estimate)
-        for name, each in a.metrics[metric].per_class.items()
-    }
-    return Differences(means.pop("mean"), means, per_class)
-
-
-def _means(scores: Scores, metric: str) -> dict[str, Estimate]:
-    means = {line.name: getattr(line, metric) for line in mean_lines(scores)}
-    return {name: mean.estimate for name, mean in means.items() if mean}
+def _differences(a: Metric, b: Metric) -> Differences:
+    return Differences(
+        Difference.between(a, b),
+        {each.title: Difference.between(each, b.subsets[key]) for key, each in a.subsets.items()},
+        {each.name: Difference.between(each, b.per_class[each.name]) for each in a.classes},
+    )
 
 
 def _box_differences(a: Scores, b: Scores) -> dict[str, Difference]:

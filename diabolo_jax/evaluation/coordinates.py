@@ -12,8 +12,8 @@ from jaxtyping import Float, Int
 
 from data_pipelines.errors import UserError
 from data_pipelines.scene import NONE
+from diabolo_jax.evaluation.benchmark import Benchmark
 from diabolo_jax.evaluation.overlap import MATCH, most_overlapped
-from diabolo_jax.evaluation.roles import RoleBenchmark
 
 PHOTOS = 300
 """A convention holds for a whole file, so this many of its photos tell it."""
@@ -22,15 +22,15 @@ BOXES_PER_PHOTO = 3
 CURE = "Write [x1, y1, x2, y2] in the pixels of the full-size photo."
 
 
-class Boxes(NamedTuple):
+class PhotoBoxes(NamedTuple):
     corners: Float[np.ndarray, "n 4"]
     photos: Int[np.ndarray, " n"]
 
-    def at(self, index: np.ndarray) -> "Boxes":
-        return Boxes(self.corners[index], self.photos[index])
+    def at(self, index: np.ndarray) -> "PhotoBoxes":
+        return PhotoBoxes(self.corners[index], self.photos[index])
 
 
-def check_coordinates(benchmark: RoleBenchmark) -> None:
+def check_coordinates(benchmark: Benchmark) -> None:
     predictions, truth, photos = benchmark.predictions, benchmark.truth, benchmark.row_photos
     row_scores = np.fmax.reduce(predictions.agent_scores, axis=1, initial=np.nan)
     used = ~np.isnan(row_scores)
@@ -45,8 +45,8 @@ def check_coordinates(benchmark: RoleBenchmark) -> None:
     named = np.unique(photos[photos != NONE])
     sampled = used & np.isin(photos, named[:: len(named) // PHOTOS + 1])
     sizes = np.array([(scene.width, scene.height) * 2 for scene in benchmark.scenes])
-    people = Boxes(predictions.person_boxes, photos).at(sampled)
-    true_people = Boxes(truth.people.boxes, truth.people.photos)
+    people = PhotoBoxes(predictions.person_boxes, photos).at(sampled)
+    true_people = PhotoBoxes(truth.people.boxes, truth.people.photos)
     _check("person", people, row_scores[sampled], true_people, sizes)
 
     triplets = np.flatnonzero(sampled[predictions.triplet_rows])
@@ -54,16 +54,16 @@ def check_coordinates(benchmark: RoleBenchmark) -> None:
     # Tools fill an empty role with a box such as [0, 0, 0.1, 0.1] or [-1, -1, -1, -1].
     is_filler = (corners[:, ::2] == corners[:, 1::2]).all(axis=1)
     triplets = triplets[np.isfinite(corners).all(axis=1) & ~is_filler]
-    targets = Boxes(predictions.target_boxes[triplets], benchmark.photos(triplets))
-    true_targets = Boxes(truth.positives.target_boxes, truth.positives.photos)
+    targets = PhotoBoxes(predictions.target_boxes[triplets], benchmark.photos(triplets))
+    true_targets = PhotoBoxes(truth.positives.target_boxes, truth.positives.photos)
     _check("target", targets, predictions.triplet_scores[triplets], true_targets, sizes)
 
 
 def _check(
     kind: str,
-    boxes: Boxes,
+    boxes: PhotoBoxes,
     scores: Float[np.ndarray, " n"],
-    true: Boxes,
+    true: PhotoBoxes,
     sizes: Int[np.ndarray, "photos 4"],
 ) -> None:
     if not len(scores):
@@ -76,7 +76,7 @@ def _check(
         raise UserError(f"the {kind} boxes, such as {example}, {fault}. {CURE}")
 
 
-def _impossibility(boxes: Boxes, sizes: Int[np.ndarray, "photos 4"]) -> str | None:
+def _impossibility(boxes: PhotoBoxes, sizes: Int[np.ndarray, "photos 4"]) -> str | None:
     first, last = np.hsplit(boxes.corners, 2)
     if 0 < boxes.corners.max() < 2:
         return "are probably fractions of the photo, from 0 to 1"
@@ -87,7 +87,9 @@ def _impossibility(boxes: Boxes, sizes: Int[np.ndarray, "photos 4"]) -> str | No
     return None
 
 
-def _better_reading(boxes: Boxes, true: Boxes, sizes: Int[np.ndarray, "photos 4"]) -> str | None:
+def _better_reading(
+    boxes: PhotoBoxes, true: PhotoBoxes, sizes: Int[np.ndarray, "photos 4"]
+) -> str | None:
     nearest, as_given = most_overlapped(*boxes, *true)
     # Boxes that are merely off to one side would gain from another scale too, but gain less.
     fits, to_beat = [], 0.0
@@ -112,7 +114,7 @@ def _better_reading(boxes: Boxes, true: Boxes, sizes: Int[np.ndarray, "photos 4"
 
 
 def _readings(
-    boxes: Boxes, true: Boxes, sizes: Int[np.ndarray, "n 4"]
+    boxes: PhotoBoxes, true: PhotoBoxes, sizes: Int[np.ndarray, "n 4"]
 ) -> Iterator[tuple[str, Float[np.ndarray, "n 4"]]]:
     """What the numbers may mean instead, and the corners that they would then stand for."""
     corners, (point, extent) = boxes.corners, np.hsplit(boxes.corners, 2)
@@ -122,16 +124,16 @@ def _readings(
     yield "fractions of the photo, from 0 to 1", corners * sizes
     # A resized photo has a fixed ratio, longer side, shorter side, or width and height.
     for unit in (1, sizes.max(1, keepdims=True), sizes.min(1, keepdims=True), sizes):
-        resized = Boxes(corners * unit, boxes.photos)
+        resized = PhotoBoxes(corners * unit, boxes.photos)
         nearest, overlap = most_overlapped(*_without_scale(resized), *_without_scale(true))
         if (alike := overlap >= MATCH).any():
             ratios = _scales(true.at(nearest[alike])) / _scales(resized.at(alike))
             yield "those of a resized photo, at another scale", resized.corners * np.median(ratios)
 
 
-def _scales(boxes: Boxes) -> Float[np.ndarray, "n 1"]:
+def _scales(boxes: PhotoBoxes) -> Float[np.ndarray, "n 1"]:
     return boxes.corners[:, 2:].sum(axis=1, keepdims=True).clip(1e-3)
 
 
-def _without_scale(boxes: Boxes) -> Boxes:
-    return Boxes(1000 * boxes.corners / _scales(boxes), boxes.photos)
+def _without_scale(boxes: PhotoBoxes) -> PhotoBoxes:
+    return PhotoBoxes(1000 * boxes.corners / _scales(boxes), boxes.photos)

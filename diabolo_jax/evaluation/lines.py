@@ -10,9 +10,9 @@ from data_pipelines.errors import UserError
 from data_pipelines.formats.boxes.matching import match
 from data_pipelines.formats.own.entries import PhotoLabels, VerbLabel
 from data_pipelines.formats.own.json_lines import read_lines
-from data_pipelines.scene import Scene, Upright, check_same_split
+from data_pipelines.scene import NONE, Scene, Upright, check_same_split
 from data_pipelines.taxonomy import Id, Taxonomy
-from diabolo_jax.evaluation.columns import Columns, Row, listed
+from diabolo_jax.evaluation.columns import Columns, PredictionRow, listed
 from diabolo_jax.evaluation.predictions import Predictions
 
 THRESHOLDED = (
@@ -34,14 +34,16 @@ def read_predicted_lines(path: Path, scenes: Sequence[Scene], taxonomy: Taxonomy
     named = _find_scenes(path, [entry.line.image for entry in entries], scenes)
     places: dict[Id, str] = {}
     verbs: set[str] = set()
+    target_classes: list[int] = []
     for entry in entries:
         scene = named.get(entry.line.image)
         id = scene.id if scene else str(entry.photo)
         if (first := places.setdefault(id, entry.place)) != entry.place:
             raise entry.fault(f"{first} is about the same photo, {id}. Keep one of them.")
         verbs.update(each.verb for each in entry.line.interactions or ())
-        for row in _rows(entry, scene, taxonomy) if scene else ():
+        for row, classes in _rows(entry, scene, taxonomy) if scene else ():
             columns.add(columns.blank | row, len(places))
+            target_classes += classes
     check_same_split(f"The lines of {path}", places, [scene.id for scene in scenes])
 
     known, notes = {verb.name for verb in taxonomy.verbs}, [THRESHOLDED]
@@ -54,7 +56,7 @@ def read_predicted_lines(path: Path, scenes: Sequence[Scene], taxonomy: Taxonomy
         notes.append(f"Verbs that the labels lack, left out: {listed(verbs - known)}.")
     if others := len(entries) - len(named):
         notes.append(f"Lines left out for naming another photo: {others:,}.")
-    return replace(columns.predictions(), notes=notes)
+    return replace(columns.predictions(target_classes), notes=notes)
 
 
 def _find_scenes(path: Path, names: list[str], scenes: Sequence[Scene]) -> dict[str, Scene]:
@@ -66,8 +68,10 @@ def _find_scenes(path: Path, names: list[str], scenes: Sequence[Scene]) -> dict[
     return {name: by_id[ids[0]] for name, ids in match(path, names, files).items() if ids}
 
 
-def _rows(entry: PhotoLabels, scene: Scene, taxonomy: Taxonomy) -> Iterator[Row]:
-    """One for each subject. A verb's score is that of its best interaction."""
+def _rows(
+    entry: PhotoLabels, scene: Scene, taxonomy: Taxonomy
+) -> Iterator[tuple[PredictionRow, list[int]]]:
+    """Each subject's row, and its targets' classes. A verb scores as its best interaction does."""
     line, size = entry.line, (scene.width, scene.height)
     if line.width and (line.width, line.height) != size:
         raise entry.fault(
@@ -78,6 +82,7 @@ def _rows(entry: PhotoLabels, scene: Scene, taxonomy: Taxonomy) -> Iterator[Row]
         index: [min(max(corner, 0), side) for corner, side in zip(each.box, size * 2, strict=True)]
         for index, each in enumerate(line.instances)
     }
+    known = {name: index for index, name in enumerate(taxonomy.classes)}
     done: dict[int, dict[str, list[VerbLabel]]] = defaultdict(lambda: defaultdict(list))
     for each in line.interactions or ():
         each.score = 1 if each.score is None else each.score
@@ -87,12 +92,15 @@ def _rows(entry: PhotoLabels, scene: Scene, taxonomy: Taxonomy) -> Iterator[Row]
     for subject, instance in enumerate(line.instances):
         if subject not in done and instance.label not in taxonomy.subjects:
             continue
-        row: Row = {"image_id": scene.id, "person_box": boxes[subject]}
+        row: PredictionRow = {"image_id": scene.id, "person_box": boxes[subject]}
+        classes: list[int] = []
         for verb in (verb for verb in taxonomy.verbs if verb.name in done[subject]):
             rising = sorted(done[subject][verb.name], key=lambda each: each.score)
             row[f"{verb.name}_agent"] = rising[-1].score
             for slot, role in enumerate(verb.roles):
                 best = {(each.target, each.instrument)[slot]: each.score for each in rising}
-                aimed = [[*boxes[at], score] for at, score in best.items() if at is not None]
+                targets = [at for at in best if at is not None]
+                aimed = [[*boxes[at], best[at]] for at in targets]
                 row[f"{verb.name}_{role}"] = aimed or [[0, 0, 0, 0, best[None]]]
-        yield row
+                classes += [known.get(line.instances[at].label, NONE) for at in targets] or [NONE]
+        yield row, classes

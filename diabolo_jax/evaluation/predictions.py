@@ -23,6 +23,8 @@ class Predictions:
     target_boxes: Float[np.ndarray, "triplets 4"]
     """All NaN says that the role has no target."""
     triplet_scores: Float[np.ndarray, " triplets"]
+    target_classes: Int[np.ndarray, " triplets"] | None = None
+    """NONE without a target, or for a class that the taxonomy lacks. Rows give no classes."""
     notes: Sequence[str] = ()
     """What a reader of the scores should know about the file that these came from."""
 

@@ -3,7 +3,6 @@
 import gc
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -13,21 +12,25 @@ import numpy as np
 from data_pipelines.errors import UserError
 from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.evaluation import pickles
-from diabolo_jax.evaluation.columns import Columns, Row, score_keys
+from diabolo_jax.evaluation.columns import Columns, PredictionRow, score_keys
 from diabolo_jax.evaluation.predictions import Predictions
 from diabolo_jax.files import replacing
 
-_NO_GUESS = [np.nan] * 5
+_NO_TRIPLET = [np.nan] * 5
 _TAKEN = object()
 
 
 def read_rows(path: Path, taxonomy: Taxonomy) -> Predictions:
     """Reads JSON if the name ends in `.json`, and a pickle otherwise."""
-    columns = Columns(path, taxonomy)
-    with _collector_paused():
+    columns, collecting = Columns(path, taxonomy), gc.isenabled()
+    gc.disable()  # Rows are millions of small lists, which it would search many times.
+    try:
         for number, row in enumerate(_load(path, columns), start=1):
             if row is not _TAKEN:
                 columns.add(row, number)
+    finally:
+        if collecting:
+            gc.enable()
     return columns.predictions()
 
 
@@ -38,7 +41,7 @@ def write_rows(path: Path, predictions: Predictions, taxonomy: Taxonomy) -> None
         file.writelines(encode(_rows(predictions, taxonomy)))
 
 
-def _json_list(rows: Iterable[Row]) -> Iterator[bytes]:
+def _json_list(rows: Iterable[PredictionRow]) -> Iterator[bytes]:
     yield b"["
     for index, row in enumerate(rows):
         yield (b",\n" if index else b"") + json.dumps(row, separators=(",", ":")).encode()
@@ -49,22 +52,10 @@ def _is_json(path: Path) -> bool:
     return path.suffix.lower() == ".json"
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Rows are millions of small lists, which the garbage collector would search many times."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
 def _load(path: Path, columns: Columns) -> Sequence[Any]:
     """The file's list. JSON rows are taken into `columns` while parsing, so they never pile up."""
 
-    def take(row: Row) -> object:
+    def take(row: PredictionRow) -> object:
         if "person_box" not in row:
             return row
         columns.add(row, len(columns.ids) + 1)
@@ -89,30 +80,30 @@ def _load(path: Path, columns: Columns) -> Sequence[Any]:
     return rows
 
 
-def _rows(predictions: Predictions, taxonomy: Taxonomy) -> Iterator[Row]:
+def _rows(predictions: Predictions, taxonomy: Taxonomy) -> Iterator[PredictionRow]:
     agent_keys, role_keys = score_keys(taxonomy)
-    for index, guesses in enumerate(_guesses_by_row(predictions, len(role_keys))):
+    for index, by_role in enumerate(_triplets_by_row(predictions, len(role_keys))):
         person = {
             "image_id": np.asarray(predictions.image_ids[index]).item(),
             "person_box": predictions.person_boxes[index].tolist(),
         }
         agents = dict(zip(agent_keys, predictions.agent_scores[index].tolist(), strict=True))
         if taxonomy.protocol.several_targets:
-            yield person | agents | dict(zip(role_keys, guesses, strict=True))
+            yield person | agents | dict(zip(role_keys, by_role, strict=True))
             continue
         # Such a row holds one target a role, so further ones go in rows that score no verb.
-        for layer in list(zip_longest(*guesses, fillvalue=_NO_GUESS)) or [()]:
+        for layer in list(zip_longest(*by_role, fillvalue=_NO_TRIPLET)) or [()]:
             yield person | agents | dict(zip(role_keys, layer, strict=True))
             agents = dict.fromkeys(agent_keys, np.nan)
 
 
-def _guesses_by_row(predictions: Predictions, roles: int) -> Iterator[list[list[list[float]]]]:
+def _triplets_by_row(predictions: Predictions, roles: int) -> Iterator[list[list[list[float]]]]:
     """For each row and each role, at least one `[x1, y1, x2, y2, score]`."""
     order = np.argsort(predictions.triplet_rows, kind="stable")
     ends = np.bincount(predictions.triplet_rows, minlength=len(predictions.image_ids)).cumsum()
     for triplets in np.split(order, ends)[:-1]:
-        guesses: list[list[list[float]]] = [[] for _ in range(roles)]
+        by_role: list[list[list[float]]] = [[] for _ in range(roles)]
         values = np.c_[predictions.target_boxes[triplets], predictions.triplet_scores[triplets]]
-        for role, guess in zip(predictions.triplet_roles[triplets], values.tolist(), strict=True):
-            guesses[role].append(guess)
-        yield [each or [_NO_GUESS] for each in guesses]
+        for role, triplet in zip(predictions.triplet_roles[triplets], values.tolist(), strict=True):
+            by_role[role].append(triplet)
+        yield [each or [_NO_TRIPLET] for each in by_role]

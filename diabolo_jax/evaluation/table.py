@@ -1,33 +1,30 @@
 """Scores, and comparisons of them, in a terminal of 80 columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from diabolo_jax.evaluation import summary
-from diabolo_jax.evaluation.bootstrap import CONFIDENCE
+from diabolo_jax.evaluation.benchmark import ClassScore
+from diabolo_jax.evaluation.bootstrap import CONFIDENCE, Estimate
 from diabolo_jax.evaluation.comparison import Comparison, Difference, Verdict
-from diabolo_jax.evaluation.scores import ClassScore, Metric, Scores
+from diabolo_jax.evaluation.scores import Scores
 from diabolo_jax.evaluation.summary import margin, percent
 
 CELL = len("100.00 ±10.0")
-TITLES = {"agent": "Agent AP", "role1": "Role AP, scenario 1", "role2": "Role AP, scenario 2"}
 
 
 def print_scores(scores: Scores) -> None:
-    def cell(metric: str, name: str) -> str:
-        return _score(scores.metrics[metric].per_class[name])
-
     console = _console()
     if scores.taxonomy.verbs:
-        table = _verb_table(scores, cell)
+        table = _verb_table(scores, lambda _, each: _score(each.estimate))
         table.add_section()
-        for index, (name, *means) in enumerate(summary.mean_lines(scores)):
-            agent, *roles = (_aligned(_score(mean)) for mean in means)
-            table.add_row(name, "", agent, "", *roles, style="" if index else "bold")
+        for index, (title, means) in enumerate(summary.mean_lines(scores).items()):
+            cells = {key: _aligned(_score(mean.estimate)) for key, mean in means.items()}
+            table.add_row(title, "", *_columns(scores, cells, ""), style="" if index else "bold")
         console.print(table, "")
     if boxes := summary.box_scores(scores):
         console.print("   ".join(f"{name} {percent(value)}" for name, value in boxes.items()))
@@ -35,8 +32,8 @@ def print_scores(scores: Scores) -> None:
 
 
 def print_comparison(comparison: Comparison) -> None:
-    def cell(metric: str, name: str) -> str:
-        each = comparison.metrics[metric].per_class[name]
+    def cell(metric: str, of: ClassScore) -> str:
+        each = comparison.metrics[metric].per_class[of.name]
         return f"{_signed(each.difference, 1)} {margin(each.margin):>5}{' *'[each.beyond_noise]}"
 
     console = _console()
@@ -52,7 +49,7 @@ def _console() -> Console:
     return Console(markup=False, emoji=False, highlight=False)
 
 
-def _table(first: str, *others: str) -> Table:
+def _table(first: str, *others: RenderableType) -> Table:
     table = Table(box=box.HORIZONTALS, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False)
     table.add_column(first, overflow="fold")
     for header in others:
@@ -60,20 +57,26 @@ def _table(first: str, *others: str) -> Table:
     return table
 
 
-def _verb_table(scores: Scores, cell: Callable[[str, str], str]) -> Table:
+def _verb_table(scores: Scores, cell: Callable[[str, ClassScore], str]) -> Table:
     """`cell` writes one metric of one class."""
-    titles = {metric: title.replace(", ", "\n") for metric, title in TITLES.items()}
-    table = _table("Verb", "Cases", titles["agent"], "Role", titles["role1"], titles["role2"])
-    for index, verb in enumerate(scores.taxonomy.verbs):
-        roles = [role.name for role in scores.taxonomy.roles if role.verb == index]
-        table.add_row(
-            verb.name,
-            f"{scores.agent.per_class[verb.name].ranking.positives:,}",
-            _aligned(cell("agent", verb.name)),
-            "\n".join(verb.roles),
-            *(_aligned(*(cell(metric, role) for role in roles)) for metric in ("role1", "role2")),
-        )
+    titles = {key: metric.title.replace(", ", "\n") for key, metric in scores.metrics.items()}
+    table = _table("Verb", "Cases", *_columns(scores, titles, "Role"))
+    for name, cases, roles in summary.verb_lines(scores):
+        cells = {
+            key: _aligned(*(cell(key, role[key]) for role in roles.values() if key in role))
+            for key in scores.metrics
+        }
+        table.add_row(name, f"{cases:,}", *_columns(scores, cells, "\n".join(filter(None, roles))))
     return table
+
+
+def _columns(
+    scores: Scores, cells: Mapping[str, RenderableType], role: str
+) -> list[RenderableType]:
+    """The metrics of whole verbs, the roles' names, and then the metrics of roles."""
+    whole = [key for key, x in scores.metrics.items() if x.classes and not x.classes[0].role]
+    others = [cells.get(key, "") for key in scores.metrics if key not in whole]
+    return [*(cells.get(key, "") for key in whole), role, *others]
 
 
 def _aligned(*lines: str) -> Text:
@@ -81,17 +84,16 @@ def _aligned(*lines: str) -> Text:
     return Text("\n".join(line.rjust(CELL) for line in lines), justify="left")
 
 
-def _score(score: ClassScore | Metric | None) -> str:
-    if score is None:
-        return ""
-    return f"{percent(score.estimate.value)} {margin(score.estimate.margin):>5}"
+def _score(estimate: Estimate) -> str:
+    return f"{percent(estimate.value)} {margin(estimate.margin):>5}"
 
 
 def _verdict_table(comparison: Comparison) -> Table:
     table = _table("Score", "A", "B", "B - A", f"{CONFIDENCE:.0%} interval", "Verdict")
     for metric, differences in comparison.metrics.items():
         if differences.per_class:
-            table.add_row(TITLES[metric], *_verdict_cells(differences.mean), style="bold")
+            title = comparison.a.metrics[metric].title
+            table.add_row(title, *_verdict_cells(differences.mean), style="bold")
             for name, each in differences.other_means.items():
                 if each.difference is not None:
                     table.add_row(f"  {name}", *_verdict_cells(each))

@@ -105,11 +105,11 @@ def test_an_input_is_never_overwritten(inputs, tmp_path, which):
 
 def test_ties_are_reported_only_where_they_could_move_a_mean(inputs, tmp_path, capsys):
     assert "tie_range" not in run(*inputs, "original", None)["role1"]
-    assert "Tied" not in capsys.readouterr().out
+    assert "are tied" not in capsys.readouterr().out
     (row,) = json.loads(inputs[0].read_text())
     inputs[0].write_text(json.dumps([row, row | {"hold_obj": [30, 30, 49, 50, 0.5]}]))
     assert run(*inputs, "original", None)["role1"]["tie_range"] == [50, 100]
-    assert "50.00 and 50.00 more mean role AP" in capsys.readouterr().out
+    assert "50.00 in Role AP, scenario 1; 50.00 in Role AP, scenario 2." in capsys.readouterr().out
 
 
 def test_rows_with_widths_and_heights_are_refused(inputs):

@@ -106,7 +106,7 @@ def random_case(seed, taxonomy, tied=False):
         box = rng.choice([*photo.boxes.tolist(), square(0)])
         return [corner + rng.randint(-2, 2) for corner in box]
 
-    def guesses(photo):
+    def targets(photo):
         return [
             (role, rng.choice([near(photo), near(photo), NO_BOX, [0] * 4]), score())
             for role in range(len(taxonomy.roles))
@@ -114,7 +114,7 @@ def random_case(seed, taxonomy, tied=False):
         ]
 
     rows = [
-        (photo.id, near(photo), {verb: score() for verb in range(4)}, guesses(photo))
+        (photo.id, near(photo), {verb: score() for verb in range(4)}, targets(photo))
         for photo in scenes
         for _ in range(rng.randint(0, 8))
     ]

@@ -39,15 +39,15 @@ def evaluate(scenes, rows, taxonomy, verb, role=None, scenario=1):
                     targets[subject].add(slots[taxonomy.roles[role].slot])
         positives += sum(max(1, len(each)) for each in targets.values())
 
-        guesses = []
+        ranked = []
         for photo, person_box, agents, triplets in rows:
             mine = [(verb, None, agents[verb])] if role is None else triplets
             for label, box, score in mine:
                 if photo == scene.id and role in (None, label) and not isnan(score):
-                    guesses.append((score, person_box, box))
+                    ranked.append((score, person_box, box))
 
         found = set()
-        for score, person_box, box in sorted(guesses, key=lambda guess: -guess[0]):
+        for score, person_box, box in sorted(ranked, key=lambda each: -each[0]):
             person = max(people, key=lambda i: overlap(person_box, boxes[i]), default=None)
             if person is not None and not scene.labelled[person]:
                 continue

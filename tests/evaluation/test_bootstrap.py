@@ -26,7 +26,7 @@ from tests.evaluation.cases import (
 
 def everything(scores):
     """Each mean and each class, by name."""
-    metrics = scores.metrics | dict(scores.by_target)
+    metrics = scores.metrics | scores.role1.subsets
     classes = {
         (name, key): each for name in metrics for key, each in metrics[name].per_class.items()
     }
@@ -77,7 +77,7 @@ def test_a_photo_is_drawn_as_often_in_any_order():
 
 
 def test_the_margin_of_a_share_is_the_binomial_one():
-    # Without a wrong guess, AP is the share of the positives that is found.
+    # Without a false positive, AP is the share of the positives that is found.
     estimate = score(*holders(400, 100), PLAIN).agent.estimate
     assert estimate.margin == pytest.approx(100 * 1.96 * np.sqrt(0.25 * 0.75 / 400), rel=0.1)
 

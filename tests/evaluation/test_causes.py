@@ -38,17 +38,17 @@ def holds(person, target, confidence):
 
 
 def losses(rows, scenes, found, taxonomy=PLAIN):
-    guessed = predictions(rows)
-    role1 = score(guessed, scenes, taxonomy).role1
-    lost = Diagnosis(RoleBenchmark(guessed, scenes, taxonomy), found).lost_ap(role1)
+    predicted = predictions(rows)
+    role1 = score(predicted, scenes, taxonomy).role1
+    lost = Diagnosis(RoleBenchmark(predicted, scenes, taxonomy), found).lost_ap(role1)
     return {cause: points for cause, points in lost.items() if points}, role1.mean
 
 
 BEN_RIGHT = holds(BEN, BENS_CUP, 0.1)
 
 
-# Anna's triplet is always found. Missing Ben's costs half. A wrong guess between the two lowers the
-# precision of his half to 2/3, and one before hers lowers that of her half to 1/2.
+# Anna's triplet is always found. Missing Ben's costs half. A false positive between the two
+# lowers the precision of his half to 2/3, and one before hers lowers that of her half to 1/2.
 @pytest.mark.parametrize(
     ("cause", "points", "rows", "undetected"),
     [

@@ -38,14 +38,14 @@ METRICS = [{"step": step, "loss": 1 / step, "loss/box": NAN, "loss/pull": 0} for
 
 
 def report(folder, scenes, rows, taxonomy, metrics=(), boxes="own", found=None):
-    guessed, found = predictions(rows, taxonomy), found or true_detections(scenes)
+    predicted, found = predictions(rows, taxonomy), found or true_detections(scenes)
     photo = io.BytesIO()
     Image.new("P", (128, 96)).save(photo, "PNG")
     write_report(
         folder / "report.html",
         title=SCRIPT,
         facts={SCRIPT: SCRIPT},
-        scores=score(guessed, scenes, taxonomy, found),
+        scores=score(predicted, scenes, taxonomy, found),
         detections=found,
         photos=lambda indices: dict.fromkeys(indices, photo.getvalue()),
         metrics=metrics,
@@ -93,12 +93,12 @@ def test_verbs_that_nobody_does(tmp_path):
     assert sections(page) == ["scores", "verbs", "detection"]
 
 
-def test_faint_guesses_are_shown_and_unlabelled_people_are_not_held_against_them():
+def test_faint_predictions_are_shown_and_unlabelled_people_are_not_held_against_them():
     rows = [holds(1, 2, 1, 0.9), holds(1, 0, 1, 1e-6), holds(1, 0, 2, 1e-7), holds(2, 0, 2, 0.9)]
     benchmark = RoleBenchmark(predictions(rows), [holder(1), holder(2)], PLAIN)
     (best,), (worst,) = examples.best_and_worst(benchmark)
-    assert (best.photo, best.guesses.tolist(), best.hits.tolist()) == (0, [1], [True])
-    assert (worst.photo, worst.guesses.tolist(), worst.found.tolist()) == (1, [3], [False])
+    assert (best.photo, best.triplets.tolist(), best.hits.tolist()) == (0, [1], [True])
+    assert (worst.photo, worst.triplets.tolist(), worst.found.tolist()) == (1, [3], [False])
 
 
 def test_the_papers_scores_stand_only_beside_their_like(tmp_path):
@@ -128,8 +128,8 @@ def test_the_page_gives_the_margins(tmp_path):
 
 
 def test_a_precision_recall_curve_is_the_envelope():
-    claims, scores = np.array([0, NONE, NONE, 1]), np.array([4.0, 3, 2, 1])
-    ranking = Ranking.of(np.arange(4), scores, np.zeros(4, int), claims, np.zeros(4, int))
+    matches, scores = np.array([0, NONE, NONE, 1]), np.array([4.0, 3, 2, 1])
+    ranking = Ranking.of(np.arange(4), scores, np.zeros(4, int), matches, np.zeros(4, int))
     assert curves.precision_recall(ranking) == "M0,0V0H25.0V50H50.0V100"
 
 

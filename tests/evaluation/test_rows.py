@@ -111,8 +111,8 @@ def test_a_pickle_of_python_2(read):
 @pytest.mark.parametrize("protocol", [2, 5])
 @pytest.mark.parametrize("order", "CF")
 def test_several_targets_in_an_array(read, protocol, order):
-    guesses = np.array([[1, 1, 2, 2, -1], [5, 6, 7, 8, 0.25], [1, 1, 2, 2, NAN]], order=order)
-    row = ROW | {"hold_obj": guesses, "hold_agent": np.array(0.5)}
+    triplets = np.array([[1, 1, 2, 2, -1], [5, 6, 7, 8, 0.25], [1, 1, 2, 2, NAN]], order=order)
+    row = ROW | {"hold_obj": triplets, "hold_agent": np.array(0.5)}
     assert_is_the_row(read(pickle.dumps([row], protocol), taxonomy=HOLDING_SEVERAL))
 
 

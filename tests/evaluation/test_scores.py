@@ -80,11 +80,13 @@ def test_a_tie_is_taken_whole():
 @pytest.mark.parametrize("seed", range(5))
 def test_the_range_of_ties_holds_all_their_orders(seed):
     rng, scenes = random.Random(seed), [holder(id) for id in range(3)]
-    guesses = [(rng.randrange(3), square(rng.choice([1, 2])), rng.choice([1, 2])) for _ in range(3)]
-    guesses += [(0, square(1), 2), (1, square(2), 2)]
+    triplets = [
+        (rng.randrange(3), square(rng.choice([1, 2])), rng.choice([1, 2])) for _ in range(3)
+    ]
+    triplets += [(0, square(1), 2), (1, square(2), 2)]
 
     def role(nudges):
-        rows = [holds(*each[:2], each[2] + n / 8) for each, n in zip(guesses, nudges, strict=True)]
+        rows = [holds(*each[:2], each[2] + n / 8) for each, n in zip(triplets, nudges, strict=True)]
         return score(predictions(rows), scenes, PLAIN).role1
 
     untied = [role(order) for order in permutations(range(5))]
@@ -167,7 +169,7 @@ def test_means_by_category_and_without_some_verbs():
     assert means(agent["by_category"]) == {"manual": 100, "social": 0}
 
 
-def test_a_wrong_guess_counts_against_the_kind_of_target_that_it_names():
+def test_a_false_positive_counts_against_the_kind_of_target_that_it_names():
     scenes = [scene([PERSON, PERSON, CUP, PERSON], [(0, HOLD, 1, NONE), (0, HOLD, 2, NONE)])]
     rows = [holds(1, square(3), 0.9), holds(1, square(1), 0.8), holds(1, square(2), 0.7)]
     by_target = scored(rows, scenes, SEVERAL)["role1"]["by_target"]

@@ -1,6 +1,7 @@
 """`report.html`: one self-contained page about one evaluation."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 import jinja2
@@ -9,6 +10,7 @@ from diabolo_jax.evaluation import summary
 from diabolo_jax.evaluation.causes import Diagnosis
 from diabolo_jax.evaluation.predictions import DetectedBoxes
 from diabolo_jax.evaluation.report import curves, examples, figures, paper
+from diabolo_jax.evaluation.roles import RoleBenchmark
 from diabolo_jax.evaluation.scores import Scores
 from diabolo_jax.files import replacing
 
@@ -29,9 +31,12 @@ def write_report(
 
     `metrics` holds the lines of `metrics.jsonl`.
     """
-    diagnosis = Diagnosis(scores.benchmark, detections)
-    best, worst = examples.best_and_worst(diagnosis.benchmark)
-    encoded = photos([each.photo for each in best + worst]) if best else {}
+    lost, best, worst = {}, [], []
+    if isinstance(scores.benchmark, RoleBenchmark):  # The causes of error are those of role AP.
+        diagnosis = Diagnosis(scores.benchmark, detections)
+        lost, chosen = diagnosis.lost_ap(scores.role1), examples.best_and_worst(scores.benchmark)
+        encoded = photos([each.photo for each in chain(*chosen)]) if any(chosen) else {}
+        best, worst = ([figures.draw(x, encoded[x.photo], diagnosis) for x in xs] for xs in chosen)
     page = _template().render(
         title=title,
         facts=facts,
@@ -43,10 +48,10 @@ def write_report(
         verbs=summary.verb_lines(scores),
         box_scores=summary.box_scores(scores),
         published=paper.comparable(scores, boxes),
-        lost=diagnosis.lost_ap(scores.role1),
+        lost=lost,
         charts=curves.training_charts(metrics),
-        best=[figures.draw(each, encoded[each.photo], diagnosis) for each in best],
-        worst=[figures.draw(each, encoded[each.photo], diagnosis) for each in worst],
+        best=best,
+        worst=worst,
     )
     with replacing(path) as file:
         file.write(page.encode())

@@ -23,7 +23,7 @@ class Chart(NamedTuple):
 
 def precision_recall(ranking: Ranking) -> str:
     """The precision envelope, down to the axis where recall ends. The area under it is the AP."""
-    heights = (100 - 100 * ranking.envelope().precisions).round()
+    heights = (100 - 100 * ranking.envelope()[0]).round()
     if not len(heights):
         return "M0,100"
     drops = np.flatnonzero(np.diff(heights, append=np.inf))
@@ -37,11 +37,8 @@ def training_charts(metrics: Sequence[Mapping[str, float]]) -> list[Chart]:
     names = ["loss", *(key for key in keys if key.startswith("loss/")), "learning_rate"]
     charts = []
     for name in names:
-        points = np.array([(line["step"], line.get(name)) for line in metrics], float).reshape(
-            -1, 2
-        )
-        points = points[np.isfinite(points[:, 1])]
-        if len(points):
+        points = np.array([(line["step"], line[name]) for line in metrics if name in line], float)
+        if len(points) and len(points := points[np.isfinite(points[:, 1])]):
             title = name.removeprefix("loss/").replace("_", " ")
             charts.append(_chart(title, points, may_be_logarithmic=name.startswith("loss")))
     return charts

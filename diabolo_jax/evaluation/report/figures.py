@@ -1,4 +1,4 @@
-"""An example laid out for the page: numbered boxes, arrows between them, and a caption."""
+"""A photo's outcome laid out for the page: numbered boxes, arrows between them, and a caption."""
 
 import base64
 import io
@@ -13,15 +13,13 @@ from data_pipelines.scene import NONE
 from data_pipelines.taxonomy import Id, Taxonomy
 from diabolo_jax.evaluation.causes import Cause, Diagnosis
 from diabolo_jax.evaluation.overlap import MATCH, iou
-from diabolo_jax.evaluation.report.examples import Example
+from diabolo_jax.evaluation.report.examples import Outcome
 from diabolo_jax.evaluation.roles import RoleBenchmark, names_no_target
 
 SIDE = 400
 """A figure's longer side in SVG units, so that lines and numbers look alike on every photo."""
 BADGE = 20
 PIXELS = 720
-
-Box = Float[np.ndarray, " 4"]
 
 
 class Mark(NamedTuple):
@@ -37,7 +35,7 @@ class Mark(NamedTuple):
         return (x1 + x2) / 2, (y1 + y2) / 2
 
 
-class Triplet(NamedTuple):
+class Caption(NamedTuple):
     subject: Mark
     verb: str
     target: Mark | None
@@ -55,9 +53,9 @@ class Panel:
     size: tuple[float, float]
     like: tuple[Mark, ...] = ()
     marks: dict[tuple[float, ...], Mark] = field(default_factory=dict)
-    triplets: list[Triplet] = field(default_factory=list)
+    triplets: list[Caption] = field(default_factory=list)
 
-    def mark(self, box: Box) -> Mark | None:
+    def mark(self, box: Float[np.ndarray, " 4"]) -> Mark | None:
         if not np.isfinite(box).all() or names_no_target(box[None]).item():
             return None
         corners = tuple((box.astype(float) * self.scale).clip(0, self.size * 2).round(1).tolist())
@@ -66,7 +64,7 @@ class Panel:
         return self.marks[corners]
 
     @property
-    def arrows(self) -> list[Triplet]:
+    def arrows(self) -> list[Caption]:
         """One for each pair of boxes: a right triplet, if the pair has any."""
         aimed = sorted((each for each in self.triplets if each.target), key=lambda t: t.right)
         return list({(each.subject, each.target): each for each in aimed}.values())
@@ -95,40 +93,42 @@ class Figure(NamedTuple):
     true: Panel
 
 
-def draw(example: Example, photo: bytes, diagnosis: Diagnosis) -> Figure:
-    scene = diagnosis.benchmark.scenes[example.photo]
+def draw(outcome: Outcome, photo: bytes, diagnosis: Diagnosis) -> Figure:
+    scene = diagnosis.benchmark.scenes[outcome.photo]
     scale = SIDE / max(scene.width, scene.height)
     size = round(scene.width * scale, 1), round(scene.height * scale, 1)
     true = Panel(scale, size)
-    _add_positives(true, example, diagnosis.benchmark)
+    _add_positives(true, outcome, diagnosis.benchmark)
     predicted = Panel(scale, size, like=tuple(true.marks.values()))
-    _add_guesses(predicted, example, diagnosis)
+    _add_predictions(predicted, outcome, diagnosis)
     return Figure(scene.id, _thumbnail(photo), predicted, true)
 
 
-def _add_positives(panel: Panel, example: Example, benchmark: RoleBenchmark) -> None:
+def _add_positives(panel: Panel, outcome: Outcome, benchmark: RoleBenchmark) -> None:
     people, positives, taxonomy = (
         benchmark.truth.people,
         benchmark.truth.positives,
         benchmark.taxonomy,
     )
-    for index, found in zip(example.positives, example.found, strict=True):
+    for index, found in zip(outcome.positives, outcome.found, strict=True):
         if subject := panel.mark(people.boxes[positives.people[index]]):
             target = panel.mark(positives.target_boxes[index])
             name = taxonomy.classes[positives.target_classes[index]] if target else ""
             verb, remark = _verb(taxonomy, positives.roles[index]), "" if found else "not found"
-            panel.triplets.append(Triplet(subject, verb, target, name, found, remark))
+            panel.triplets.append(Caption(subject, verb, target, name, found, remark))
 
 
-def _add_guesses(panel: Panel, example: Example, diagnosis: Diagnosis) -> None:
-    benchmark, guesses = diagnosis.benchmark, example.guesses
+def _add_predictions(panel: Panel, outcome: Outcome, diagnosis: Diagnosis) -> None:
+    benchmark, triplets = diagnosis.benchmark, outcome.triplets
     predictions, taxonomy = benchmark.predictions, benchmark.taxonomy
-    causes = diagnosis.guess_causes(guesses, example.hits)
-    detected = diagnosis.detections_at(predictions.target_boxes[guesses], benchmark.photos(guesses))
-    for index, cause, detection in zip(guesses, causes, detected, strict=True):
+    causes = diagnosis.false_positive_causes(triplets, outcome.hits)
+    detected = diagnosis.detections_at(
+        predictions.target_boxes[triplets], benchmark.photos(triplets)
+    )
+    for index, cause, detection in zip(triplets, causes, detected, strict=True):
         if subject := panel.mark(predictions.person_boxes[predictions.triplet_rows[index]]):
             label = NONE if detection == NONE else diagnosis.detections.classes[detection]
-            triplet = Triplet(
+            triplet = Caption(
                 subject=subject,
                 verb=_verb(taxonomy, predictions.triplet_roles[index]),
                 target=panel.mark(predictions.target_boxes[index]),
