@@ -10,10 +10,10 @@ from diabolo_jax.checkpoints.recall import with_learned
 from diabolo_jax.cli.evaluate import evaluate, find_split
 from diabolo_jax.cli.scoring import check_label_flags, named_labels, score_file
 from diabolo_jax.config import check_overrides
-from diabolo_jax.evaluation.comparable import LabelledSplit, check_comparable
-from diabolo_jax.evaluation.comparison import compare
+from diabolo_jax.evaluation.comparison import check_comparable, compare
 from diabolo_jax.evaluation.scores import Scores
 from diabolo_jax.evaluation.table import print_comparison
+from diabolo_jax.evaluation.truth import LabelledSplit
 from diabolo_jax.files import write_json
 
 

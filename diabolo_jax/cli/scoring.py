@@ -12,11 +12,11 @@ from data_pipelines.datasets.vcoco import Vcoco
 from data_pipelines.errors import MissingDataError, UserError
 from data_pipelines.formats.draft import MISSING_PHOTOS, UNREADABLE_PHOTOS
 from data_pipelines.formats.verb_lists import VerbFile
-from diabolo_jax.evaluation.comparable import LabelledSplit
 from diabolo_jax.evaluation.coordinates import check_coordinates
 from diabolo_jax.evaluation.lines import holds_lines, read_predicted_lines
 from diabolo_jax.evaluation.rows import read_rows
 from diabolo_jax.evaluation.scores import Scores, score
+from diabolo_jax.evaluation.truth import LabelledSplit
 
 
 def check_label_flags(flags: Namespace, has_model: bool = False) -> None:

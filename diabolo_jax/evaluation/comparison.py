@@ -1,14 +1,20 @@
 """The differences between two sets of scores, and which of them are more than noise."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Any
 
+import numpy as np
+
+from data_pipelines.errors import UserError
+from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.evaluation.benchmark import ClassScore, Metric
-from diabolo_jax.evaluation.comparable import LabelledSplit, check_comparable
 from diabolo_jax.evaluation.scores import ByMetric, Scores
 from diabolo_jax.evaluation.summary import box_scores
+from diabolo_jax.evaluation.truth import LabelledSplit, Truth
+
+CURE = "Name one split for both, with --config.data.eval_split or other data keys."
 
 
 class Verdict(StrEnum):
@@ -102,3 +108,60 @@ def _verdict(interval: tuple[float, float] | None) -> Verdict:
         return Verdict.UNKNOWN
     low, high = interval
     return Verdict.B_BETTER if low > 0 else Verdict.A_BETTER if high < 0 else Verdict.NOISE
+
+
+def check_comparable(a: LabelledSplit, b: LabelledSplit) -> None:
+    """The order of the photos and of the verbs plays no part."""
+    if a.scenes is b.scenes and a.taxonomy == b.taxonomy:
+        return
+    _check_same("verbs and roles", _names(a.taxonomy), _names(b.taxonomy))
+    _check_same("photos", {scene.id for scene in a.scenes}, {scene.id for scene in b.scenes})
+    if _rules(a.taxonomy) != _rules(b.taxonomy):
+        raise UserError(
+            f"A ({a.taxonomy.name}) and B ({b.taxonomy.name}) are scored by other rules, or put "
+            f"their verbs in other categories. {CURE}"
+        )
+    if photos := {str(photo) for photo, *_ in _ground_truth(a) ^ _ground_truth(b)}:
+        raise UserError(
+            f"A and B are not scored on the same labels: they differ in {len(photos):,} of the "
+            f"photos, such as {min(photos)}. {CURE}"
+        )
+
+
+def _check_same(kind: str, a: Set[object], b: Set[object]) -> None:
+    causes = [
+        f"{len(extra):,} of {side}'s {len(whole):,} are not in the other, "
+        f"such as {min(extra, key=str)!r}. "
+        for side, extra, whole in (("A", a - b, a), ("B", b - a, b))
+        if extra
+    ]
+    if causes:
+        raise UserError(f"A and B are not scored on the same {kind}: {''.join(causes)}{CURE}")
+
+
+def _names(taxonomy: Taxonomy) -> set[str]:
+    return {verb.name for verb in taxonomy.verbs} | {role.name for role in taxonomy.roles}
+
+
+def _rules(taxonomy: Taxonomy) -> tuple[object, ...]:
+    return taxonomy.protocol, set(taxonomy.verbs), set(taxonomy.subjects)
+
+
+def _ground_truth(labels: LabelledSplit) -> set[tuple[object, ...]]:
+    """Each true subject, verb and triplet, under its photo's id."""
+    if not labels.scenes:
+        return set()
+    truth, taxonomy = Truth.of(*labels), labels.taxonomy
+    people, positives = truth.people, truth.positives
+    subjects = [
+        (labels.scenes[photo].id, box.tobytes(), labelled)
+        for photo, box, labelled in zip(people.photos, people.boxes, people.labelled, strict=True)
+    ]
+    verbs = [(*subjects[who], taxonomy.verbs[verb].name) for who, verb in np.argwhere(people.does)]
+    triplets = [
+        (*subjects[who], taxonomy.roles[role].name, box.tobytes())
+        for who, role, box in zip(
+            positives.people, positives.roles, positives.target_boxes, strict=True
+        )
+    ]
+    return {*subjects, *verbs, *triplets}

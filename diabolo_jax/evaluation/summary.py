@@ -73,10 +73,10 @@ def prediction_notes(scores: Scores) -> list[str]:
         )
     if foreign := int((photos == NONE).sum()):
         sentences.append(f"Rows left out for naming another photo: {foreign:,}.")
-    return [*sentences, *scores.benchmark.predictions.notes, *tie_notes(scores)]
+    return [*sentences, *scores.benchmark.predictions.notes, *_tie_notes(scores)]
 
 
-def tie_notes(scores: Scores) -> list[str]:
+def _tie_notes(scores: Scores) -> list[str]:
     ranges = {metric.title: metric.tie_range or (0, 0) for metric in scores.metrics.values()}
     rises = [
         f"{high - low:.2f} in {title}"
