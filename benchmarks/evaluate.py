@@ -14,10 +14,9 @@ import jax
 
 from data_pipelines import datasets, pipeline, records
 from data_pipelines.datasets.source import Source
-from diabolo_jax.checkpoints.model import LoadedModel, load_model
+from diabolo_jax.checkpoints.reading import Checkpoint, read_checkpoint
 from diabolo_jax.cli.flags import split_overrides
 from diabolo_jax.config import override
-from diabolo_jax.devices import data_mesh
 from diabolo_jax.inference.evaluator import Evaluator
 from diabolo_jax.process import tune_process
 from diabolo_jax.settings import Settings
@@ -31,19 +30,17 @@ def repeated_split(settings: Settings, copies: int, folder: Path) -> records.Rec
         return records.prepare(replace(settings.data, records=str(folder)), "evaluation")
 
 
-def measure(saved: LoadedModel, settings: Settings, split: records.Records) -> None:
-    evaluator = Evaluator(saved.model, settings, split, data_mesh())
-    batches = list(
-        pipeline.evaluation_batches(split, settings.data.image_size, evaluator.batch_size)
-    )
-    predict = evaluator.predictor(saved.model)
+def measure(checkpoint: Checkpoint, settings: Settings, split: records.Records) -> None:
+    evaluator = Evaluator(checkpoint, settings, split)
+    predict, side = evaluator.predictor, settings.data.image_size
+    batches = list(pipeline.evaluation_batches(split, side, predict.batch_size))
     jax.device_get(predict(batches[0].images, batches[0].extents))
 
     start = time.perf_counter()
     for photos in batches:
         jax.block_until_ready(predict(photos.images, photos.extents))
     middle = time.perf_counter()
-    evaluator.evaluate(saved)
+    evaluator.evaluate()
     model, whole = middle - start, time.perf_counter() - middle
     print(f"{split.count} photos: model {model:.1f} s, evaluate {whole:.1f} s: {whole / model:.2f}")
 
@@ -51,11 +48,11 @@ def measure(saved: LoadedModel, settings: Settings, split: records.Records) -> N
 def main() -> None:
     tune_process()
     (workdir,), overrides = split_overrides(sys.argv[1:])
-    saved = load_model(Path(workdir))
-    settings = override(asdict(saved.metadata.settings), overrides)
+    checkpoint = read_checkpoint(Path(workdir))
+    settings = override(asdict(checkpoint.metadata.settings), overrides)
     with TemporaryDirectory() as scratch:
         for copies in (1, 10):
-            measure(saved, settings, repeated_split(settings, copies, Path(scratch)))
+            measure(checkpoint, settings, repeated_split(settings, copies, Path(scratch)))
 
 
 if __name__ == "__main__":

@@ -50,8 +50,10 @@ def read_back(taxonomy: Taxonomy, settings: Settings, labels: Labels) -> PaddedP
 
 def perfect_scores(scenes: Sequence[Scene], taxonomy: Taxonomy, settings: Settings) -> Scores:
     jitted = jax.jit(partial(read_back, taxonomy, settings))
-    found = (jax.device_get(jitted(to_labels(scene, taxonomy, settings.data))) for scene in scenes)
-    predictions, _ = assemble([trim(each, taxonomy) for each in found], scenes)
+    outputs = (
+        jax.device_get(jitted(to_labels(scene, taxonomy, settings.data))) for scene in scenes
+    )
+    predictions, _ = assemble([trim(each, taxonomy) for each in outputs], scenes)
     return score(predictions, scenes, taxonomy)
 
 

@@ -50,7 +50,7 @@ class Cached(NamedTuple):
 def cache(
     model: Diabolo, split: records.Records, settings: Settings
 ) -> Iterator[tuple[Scene, Cached]]:
-    """Each scene, fitted to the square; and its photo, followed by augmented copies of it."""
+    """Each scene, letterboxed; and its photo, followed by augmented copies of it."""
     data, rng = settings.data, np.random.default_rng(settings.seed)
     plain = replace(data, min_scale=1.0, max_scale=1.0, flip=False, colour_jitter=0.0)
     files, weights = pipeline.encoded_photos(split, range(split.count)), weights_of(model)
@@ -58,8 +58,8 @@ def cache(
     for index, scene in enumerate(split.scenes()):
         copies = [augment(files[index], scene, each, rng) for each in (plain, *[data] * COPIES)]
         images = np.zeros((len(copies), data.image_size, data.image_size, 3), np.uint8)
-        for square, (photo, _) in zip(images, copies, strict=True):
-            photos.paste(photo, square)
+        for image, (photo, _) in zip(images, copies, strict=True):
+            photos.paste(photo, image)
         encoded = [np.asarray(maps, np.float16) for maps in encode(weights, images)]
         labels = [to_labels(each, split.taxonomy, data, split.verb_weights) for _, each in copies]
         yield copies[0][1], Cached(encoded, jax.tree.map(lambda *each: np.stack(each), *labels))
@@ -90,8 +90,8 @@ def on_true_boxes(
         encoded, labels = jax.tree.map(lambda copies: copies[:1], photo)
         given = Detections(labels.boxes, labels.classes, labels.is_instance * 1.0)
         encoded = [maps.astype(np.float32) for maps in encoded]
-        found = model.interactions(given, encoded, settings.data.image_size, settings.predict)
-        return jax.tree.map(lambda batch: batch[0], found)
+        outputs = model.interactions(given, encoded, settings.data.image_size, settings.predict)
+        return jax.tree.map(lambda batch: batch[0], outputs)
 
     return (trim(jax.device_get(predict(photo)), model.taxonomy) for photo in cached)
 
@@ -101,14 +101,14 @@ def cross_validate(
 ) -> list[Scores]:
     """The scores without image features, and with them."""
     blind = replace(settings, predict=replace(settings.predict, appearance=0.0))
-    found: dict[Settings, list[PhotoPredictions]] = {blind: [], settings: []}
+    outputs: dict[Settings, list[PhotoPredictions]] = {blind: [], settings: []}
     for fold in range(FOLDS):
         others = [photo for index, photo in enumerate(cached) if index % FOLDS != fold]
         trained = fit(model, settings, batches(others, settings), losses)
-        for asked, predictions in found.items():
+        for asked, predictions in outputs.items():
             predictions += on_true_boxes(trained, asked, cached[fold::FOLDS])
     by_fold = [scene for fold in range(FOLDS) for scene in scenes[fold::FOLDS]]
-    return [score(assemble(each, by_fold)[0], by_fold, model.taxonomy) for each in found.values()]
+    return [score(assemble(each, by_fold)[0], by_fold, model.taxonomy) for each in outputs.values()]
 
 
 def main() -> None:

@@ -88,40 +88,35 @@ def write_video(home: Path, count: int, size: Size) -> Path:
 
 def write_random_model(folder: Path, detector: str, side: int) -> str:
     """An export with H2O's verbs."""
+    from benchmarks.checkpoints import as_checkpoint
     from data_pipelines.datasets.h2o.taxonomy import H2O
     from data_pipelines.settings import DataSettings
-    from diabolo_jax.checkpoints.metadata import Metadata
-    from diabolo_jax.checkpoints.packing import Packing
-    from diabolo_jax.checkpoints.reading import Checkpoint
     from diabolo_jax.export.folder import export_files, write_folder
     from diabolo_jax.models.diabolo import Diabolo
-    from diabolo_jax.models.weights import weights_of
     from diabolo_jax.settings import ModelSettings, PredictSettings, Settings
 
     settings = Settings(
         data=DataSettings(image_size=side),
-        model=ModelSettings(detector),  # type: ignore[arg-type]
+        model=ModelSettings(detector),
         predict=PredictSettings(500, max_instances=20) if detector == "tiny" else PredictSettings(),
     )
-    model = Diabolo(settings.model, H2O)
-    description = Metadata(settings, H2O, "none: random weights", {}, Packing.of(model).layout)
-    weights = {name: np.asarray(tensor) for name, tensor in weights_of(model).items()}
-    write_folder(folder, export_files(Checkpoint(folder, description, weights, 0), stablehlo=False))
+    checkpoint = as_checkpoint(Diabolo(settings.model, H2O), settings)._replace(folder=folder)
+    write_folder(folder, export_files(checkpoint, stablehlo=False))
     return str(folder)
 
 
 @cache
 def bare_model(model: str) -> tuple[Callable[[], object], int]:
-    """A call on squares that are ready, and how many it takes."""
+    """A call on letterboxed images that are ready, and how many it takes."""
     import jax
 
-    from diabolo_jax.inference.engine import Engine
+    from diabolo_jax.inference.predictor import Predictor
 
-    engine = Engine.load(model)
-    batch, side = engine.batch_size, engine.metadata.settings.data.image_size
+    predictor = Predictor.load(model)
+    batch, side = predictor.batch_size, predictor.metadata.settings.data.image_size
     images = np.stack([np.asarray(scenery((side, side), 0))] * batch)
     extents = np.full((batch, 2), side, np.float32)
-    return lambda: jax.block_until_ready(engine(images, extents)), batch
+    return lambda: jax.block_until_ready(predictor(images, extents)), batch
 
 
 def time_model(model: str) -> float:

@@ -14,22 +14,21 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 import jax
 import numpy as np
 
+from benchmarks.checkpoints import as_checkpoint
 from benchmarks.versus.workloads import pixels
 from data_pipelines.datasets.h2o.taxonomy import H2O
 from data_pipelines.taxonomy import Taxonomy
-from diabolo_jax.devices import data_mesh
 from diabolo_jax.inference.predictor import Predictor
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.process import tune_allocator
 from diabolo_jax.settings import ModelSettings, Settings
 from diabolo_jax.structures import Detections
 
-PAIRINGS: tuple[Literal["embedding", "learned"], ...] = ("embedding", "learned")
+PAIRINGS = ("embedding", "learned")
 DIABOLO = [sys.executable, "-m", "diabolo_jax.main"]
 
 
@@ -46,7 +45,7 @@ def medians(*works: Callable[[], object], turns: int) -> list[float]:
 
 
 def predictor(model: ModelSettings, size: int, taxonomy: Taxonomy) -> Callable[..., object]:
-    predict = Predictor(Diabolo(model, taxonomy), Settings(), data_mesh())
+    predict = Predictor(as_checkpoint(Diabolo(model, taxonomy), Settings(model=model)))
     images, extents = pixels(1, size, size), np.full((1, 2), size, np.float32)
     return lambda given=None: jax.device_get(predict(images, extents, given))
 

@@ -1,4 +1,4 @@
-"""Human interaction detection: DIABOLO and the H2O benchmark in JAX.
+"""Human-object interaction (HOI) detection: DIABOLO and the H2O benchmark in JAX.
 
 from diabolo_jax import Detector
 

@@ -20,9 +20,9 @@ SEED = 5049
 @cache
 def detector():
     from diabolo_jax import Detector
-    from diabolo_jax.inference.engine import Engine
+    from diabolo_jax.inference.predictor import Predictor
 
-    return Detector(Engine.load(MODEL))
+    return Detector(Predictor.load(MODEL))
 
 
 def scene_photo(size=(128, 128), seed=SEED):

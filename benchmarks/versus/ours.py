@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from PIL import Image
 
+from benchmarks.checkpoints import as_checkpoint
 from benchmarks.versus import workloads
 from benchmarks.versus.worker import serve
 from benchmarks.versus.workloads import ROWS, Row
@@ -51,17 +52,17 @@ def training_batch(row: Row, settings: Settings) -> Batch:
 
 
 def predict(row: Row, model: Diabolo, settings: Settings) -> Timed:
-    predictor, photo = Predictor(model, settings, data_mesh()), Image.fromarray(workloads.photo())
-    squares = workloads.pixels(row.batch, row.size, row.size)
+    predictor, photo = Predictor(as_checkpoint(model, settings)), Image.fromarray(workloads.photo())
+    images = workloads.pixels(row.batch, row.size, row.size)
     extent = photos.fit(*photo.size, row.size)
     extents = np.tile(np.array(extent, np.float32), (row.batch, 1))
 
     def work() -> object:
         if row.batch == 1:
-            photos.paste(photos.resize(photo, extent), squares[0])
-        return jax.device_get(predictor(squares, extents))
+            photos.paste(photos.resize(photo, extent), images[0])
+        return jax.device_get(predictor(images, extents))
 
-    return work, lambda: predictor.lower(squares, extents)
+    return work, lambda: predictor.lower(images, extents)
 
 
 def train(row: Row, model: Diabolo, settings: Settings) -> Timed:

@@ -44,14 +44,16 @@ class _Converter:
         self.theirs = {k: v for k, v in tensors.items() if not k.endswith("num_batches_tracked")}
         self.ours: dict[str, np.ndarray] = {}
         self.model, self.source = model, source
+        if model.settings.detector not in FAMILY:
+            raise self.mismatch("is read as EfficientDet's weights, which do not fit")
         self.architecture = FAMILY[model.settings.detector]
 
     def finish(self) -> dict[str, np.ndarray]:
         if self.theirs:
-            raise self.misfit(f"has a tensor {min(self.theirs)} that is not used by")
+            raise self.mismatch(f"has a tensor {min(self.theirs)} that is not used by")
         return {f"detector/{name}": value for name, value in self.ours.items()}
 
-    def misfit(self, problem: str) -> UserError:
+    def mismatch(self, problem: str) -> UserError:
         return UserError(
             f"{self.source} {problem} model.detector={self.model.settings.detector}. "
             "Set model.detector to the size that these weights are for."
@@ -59,7 +61,7 @@ class _Converter:
 
     def take(self, name: str) -> np.ndarray:
         if name not in self.theirs:
-            raise self.misfit(f"lacks the tensor {name} of")
+            raise self.mismatch(f"lacks the tensor {name} of")
         return np.asarray(self.theirs.pop(name), np.float32)
 
     def pointwise(self, ours: str, theirs: str) -> None:
@@ -114,10 +116,8 @@ class _Converter:
         self.adapter("bifpn/to_level_6", "fpn.resample.3")
         for depth, layer in enumerate(self.model.detector.bifpn.layers):
             for index, (node, wire) in enumerate(zip(layer.nodes, WIRING, strict=True)):
-                ours, theirs = (
-                    f"bifpn/layers/{depth}/nodes/{index}",
-                    f"fpn.cell.{depth}.fnode.{index}",
-                )
+                ours = f"bifpn/layers/{depth}/nodes/{index}"
+                theirs = f"fpn.cell.{depth}.fnode.{index}"
                 for slot, adapter in enumerate(node.adapters):
                     if adapter:
                         self.adapter(

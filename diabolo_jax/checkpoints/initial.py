@@ -15,11 +15,11 @@ from data_pipelines.training_photos import TrainingPhotos
 from diabolo_jax.checkpoints import published
 from diabolo_jax.checkpoints.effdet import from_effdet, from_timm
 from diabolo_jax.checkpoints.metadata import GENERATIONS
-from diabolo_jax.checkpoints.model import load_model
+from diabolo_jax.checkpoints.reading import read_checkpoint
 from diabolo_jax.checkpoints.recall import learned_by
 from diabolo_jax.checkpoints.torch_file import read_torch_file
 from diabolo_jax.models.diabolo import Diabolo
-from diabolo_jax.models.weights import Weights, variables, weights_of, with_weights
+from diabolo_jax.models.weights import Weights, variables, with_weights
 
 OutputNames = Mapping[str, Sequence[str | None]]
 """For each `Axis`, what its positions stand for."""
@@ -30,7 +30,7 @@ COCO_SLOTS: dict[int, Sequence[str | None]] = {
 }
 
 
-class Start(NamedTuple):
+class Initialised(NamedTuple):
     model: Diabolo
     origin: str
     """Where the weights came from. It goes with every result, since it can lift the scores."""
@@ -40,14 +40,14 @@ class Start(NamedTuple):
     learned: TrainingPhotos = TrainingPhotos()
 
 
-def initialise(model: Diabolo, init: str) -> Start:
+def initialise(model: Diabolo, init: str) -> Initialised:
     """Give a freshly made model the weights that `init` names."""
     detector = model.settings.detector
     if init == "none":
-        return Start(model, "none: random weights", [], "the whole detector")
+        return Initialised(model, "none: random weights", [], "the whole detector")
     if init == "imagenet":
         repository = published.imagenet_repository(detector)
-        weights = from_timm(load_file(published.fetch_imagenet(detector)), model, repository)
+        weights = from_timm(load_file(published.fetch_imagenet(repository)), model, repository)
         return _transfer(model, weights, {}, f"imagenet: {repository}")
     if init == "coco":
         path = published.fetch_coco(detector)
@@ -64,16 +64,16 @@ def initialise(model: Diabolo, init: str) -> Start:
     return _from_model(model, init)
 
 
-def _from_model(model: Diabolo, init: str) -> Start:
-    earlier = load_model(init)
+def _from_model(model: Diabolo, init: str) -> Initialised:
+    earlier = read_checkpoint(init)
     data = earlier.metadata.settings.data
     origin = (
         f"{init}, trained for {earlier.step} steps on {data.dataset} with {data.eval_split} "
         f"held out{GENERATIONS}{earlier.metadata.origin}"
     )
-    weights, names = weights_of(earlier.model), _names(earlier.model.taxonomy)
+    weights, names = earlier.weights, _names(earlier.metadata.taxonomy)
     learned = learned_by(earlier.metadata)
-    if type(earlier.model.head) is type(model.head):
+    if type(earlier.module().head) is type(model.head):
         return _transfer(model, weights, names, origin)._replace(learned=learned)
     detector = {name: value for name, value in weights.items() if name.startswith("detector/")}
     start = _transfer(model, detector, {"classes": names["classes"]}, origin)
@@ -81,7 +81,7 @@ def _from_model(model: Diabolo, init: str) -> Start:
     return start._replace(notes=notes, learned=learned)
 
 
-def _from_effdet_file(model: Diabolo, path: Path, origin: str) -> Start:
+def _from_effdet_file(model: Diabolo, path: Path, origin: str) -> Initialised:
     weights = from_effdet(_tensors_in(path), model, str(path))
     slots = weights["detector/class_head/output/bias"].shape[-1]
     return _transfer(model, weights, {"classes": COCO_SLOTS.get(slots, [None] * slots)}, origin)
@@ -106,7 +106,7 @@ def _names(taxonomy: Taxonomy) -> OutputNames:
     return {"classes": taxonomy.classes, "verbs": verbs, "roles": roles}
 
 
-def _transfer(model: Diabolo, weights: Weights, theirs: OutputNames, origin: str) -> Start:
+def _transfer(model: Diabolo, weights: Weights, theirs: OutputNames, origin: str) -> Initialised:
     """Classes, verbs and roles that both sides name keep their weights; the rest start afresh."""
     fresh, ours = variables(model), _names(model.taxonomy)
     taken = {}
@@ -115,13 +115,13 @@ def _transfer(model: Diabolo, weights: Weights, theirs: OutputNames, origin: str
         if axis and value.shape[:-1] == fresh[name].shape[:-1]:
             value = _by_name(value, theirs[axis], fresh[name].get_value(), ours[axis])
         if name not in fresh or value.shape != fresh[name].shape:
-            raise _misfit(model, name, origin)
+            raise _mismatch(model, name, origin)
         taken[name] = np.ascontiguousarray(value)
     parts = {tuple(name.split("/")[:2]) for name in taken}
     if absent := [name for name in fresh.keys() - taken if tuple(name.split("/")[:2]) in parts]:
-        raise _misfit(model, min(absent), origin)
+        raise _mismatch(model, min(absent), origin)
     random = _random(theirs, model.taxonomy)
-    return Start(with_weights(model, taken), origin, _differences(theirs, ours), random)
+    return Initialised(with_weights(model, taken), origin, _differences(theirs, ours), random)
 
 
 def _random(theirs: OutputNames, taxonomy: Taxonomy) -> str:
@@ -157,7 +157,7 @@ def _differences(theirs: OutputNames, ours: OutputNames) -> list[str]:
     return notes
 
 
-def _misfit(model: Diabolo, name: str, origin: str) -> UserError:
+def _mismatch(model: Diabolo, name: str, origin: str) -> UserError:
     return UserError(
         f"The starting weights ({origin}) do not fit model.detector={model.settings.detector} at "
         f"{name}. Give the `model` keys the values that those weights were trained with."

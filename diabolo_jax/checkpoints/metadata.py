@@ -1,4 +1,4 @@
-"""`model.json`: what a saved model says about itself."""
+"""`model.json`: the metadata of a work folder or an export."""
 
 import math
 from dataclasses import asdict, astuple, dataclass, replace

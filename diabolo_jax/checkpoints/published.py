@@ -5,6 +5,7 @@ from pathlib import Path
 import platformdirs
 
 from data_pipelines.errors import UserError
+from diabolo_jax.checkpoints import hub
 
 EFFDET_RELEASE = "https://github.com/rwightman/efficientdet-pytorch/releases/download/v0.1"
 EFFDET_FILES = {
@@ -25,16 +26,12 @@ def imagenet_repository(detector: str) -> str:
     return f"timm/tf_efficientnet_b{min(int(detector[1]), 6)}.ns_jft_in1k"
 
 
-def fetch_imagenet(detector: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    repository = imagenet_repository(detector)
+def fetch_imagenet(repository: str) -> Path:
     try:
-        return Path(hf_hub_download(repository, "model.safetensors"))
-    except Exception as error:  # The hub's client lets its HTTP library's errors through.
+        return hub.fetch(hub.SCHEME + repository, "model.safetensors") / "model.safetensors"
+    except UserError as error:
         raise UserError(
-            f"Cannot fetch {repository} from Hugging Face for init=imagenet: {error}\n"
-            "Connect to the network, or start from a file with --config.init=PATH."
+            f"{error}\nIn place of init=imagenet, start from a file with --config.init=PATH."
         ) from error
 
 
@@ -43,10 +40,8 @@ def fetch_coco(detector: str) -> Path:
 
     _check(detector, "coco")
     name = f"tf_efficientdet_{detector}_{EFFDET_FILES[detector]}.pth"
-    address, folder = (
-        f"{EFFDET_RELEASE}/{name}",
-        platformdirs.user_cache_path("diabolo") / "weights",
-    )
+    address = f"{EFFDET_RELEASE}/{name}"
+    folder = platformdirs.user_cache_path("diabolo") / "weights"
     cure = "Download it yourself and pass --config.init=PATH, or use --config.init=imagenet."
     pooch.get_logger().setLevel("WARNING")
     try:
@@ -63,5 +58,6 @@ def fetch_coco(detector: str) -> Path:
 def _check(detector: str, init: str) -> None:
     if detector not in EFFDET_FILES:
         raise UserError(
-            f"There are no {init} weights for model.detector={detector}. Use --config.init=none."
+            f"There are no {init} weights for model.detector={detector}, only for EfficientDet's "
+            "d0 to d7. Use --config.init=none, or a model that was trained with this detector."
         )

@@ -1,4 +1,4 @@
-"""Reads a MODEL argument as plain data. Nothing in it is run, and no network is built."""
+"""Reads a MODEL argument as plain data. Nothing that it holds or names is imported or run."""
 
 import logging
 import os
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError, deserialize
@@ -17,6 +17,10 @@ from diabolo_jax.checkpoints import hub
 from diabolo_jax.checkpoints.metadata import FILE, TENSORS, Metadata, Shapes, read_metadata
 from diabolo_jax.checkpoints.migrations import current_name
 from diabolo_jax.checkpoints.privacy import without_paths
+from diabolo_jax.registry import DETECTORS, HEADS
+
+if TYPE_CHECKING:
+    from diabolo_jax.models.diabolo import Diabolo
 
 CURE = "Download or export the model again."
 
@@ -27,26 +31,38 @@ class Checkpoint(NamedTuple):
     weights: dict[str, np.ndarray]
     step: int
 
+    def module(self) -> "Diabolo":
+        """The network with these weights. Only this needs Flax, which is slow to import."""
+        from diabolo_jax.models.diabolo import Diabolo
+        from diabolo_jax.models.weights import weights_of, with_weights
+
+        model = Diabolo(self.metadata.settings.model, self.metadata.taxonomy)
+        wanted = {name: value.shape for name, value in weights_of(model).items()}
+        check_shapes(self.folder / FILE, self.metadata.shapes, wanted)
+        return with_weights(model, self.weights)
+
 
 def locate(model: str | os.PathLike) -> Path:
     """The folder that a MODEL names. One on the Hub is fetched first."""
     name = os.fspath(model)
     if name.startswith(hub.SCHEME):
-        return hub.fetch(name, (FILE, TENSORS))
+        return hub.fetch(name, FILE, TENSORS)
     if "://" in name and not in_bucket(name):
         raise UserError(f"Cannot open {name}. Give a folder, gs://BUCKET/DIR or hf://OWNER/NAME.")
     return location(name)
 
 
 def read_checkpoint(model: str | os.PathLike) -> Checkpoint:
+    """The EMA of a work folder's default checkpoint, or an export's weights."""
     folder = locate(model)
     metadata = read_metadata(folder)
+    DETECTORS.check(metadata.settings.model.detector)
+    HEADS.check(metadata.settings.model.pairing)
     if (step := metadata.exported_step) is None:
-        return Checkpoint(folder, metadata, *_read_checkpoint(folder, metadata))
+        return Checkpoint(folder, metadata, *_read_workdir(folder, metadata))
     # An export does not get to choose where this machine reads data or writes records.
     metadata = replace(metadata, settings=without_paths(metadata.settings))
-    weights = _read_tensors(folder / TENSORS, metadata.shapes, metadata.format)
-    return Checkpoint(folder, metadata, weights, step)
+    return Checkpoint(folder, metadata, _read_tensors(folder / TENSORS, metadata), step)
 
 
 def check_shapes(source: Path, found: Shapes, wanted: Shapes) -> None:
@@ -62,16 +78,16 @@ def check_shapes(source: Path, found: Shapes, wanted: Shapes) -> None:
 @contextmanager
 def _sparing_the_root_logger() -> Iterator[None]:
     """Orbax configures it if it has no handler, and the host's own `basicConfig` is then void."""
-    stand_in = logging.NullHandler()
-    logging.root.addHandler(stand_in)
+    handler = logging.NullHandler()
+    logging.root.addHandler(handler)
     try:
         yield
     finally:
-        logging.root.removeHandler(stand_in)
+        logging.root.removeHandler(handler)
 
 
 @_sparing_the_root_logger()
-def _read_checkpoint(folder: Path, metadata: Metadata) -> tuple[dict[str, np.ndarray], int]:
+def _read_workdir(folder: Path, metadata: Metadata) -> tuple[dict[str, np.ndarray], int]:
     # An export needs neither Orbax nor Flax, which are slow to import.
     from diabolo_jax.checkpoints.manager import Checkpoints
     from diabolo_jax.checkpoints.packing import Packing
@@ -81,7 +97,8 @@ def _read_checkpoint(folder: Path, metadata: Metadata) -> tuple[dict[str, np.nda
     return dict(packing.unpack(vectors, np)), step
 
 
-def _read_tensors(path: Path, shapes: Shapes, format: int) -> dict[str, np.ndarray]:
+def _read_tensors(path: Path, metadata: Metadata) -> dict[str, np.ndarray]:
+    shapes, format = metadata.shapes, metadata.format
     if not path.exists():
         raise UserError(f"{path} is missing. {CURE}")
     try:

@@ -1,4 +1,4 @@
-"""`diabolo evaluate`: a saved model's scores on its evaluation split."""
+"""`diabolo evaluate`: a model's scores on its evaluation split."""
 
 import itertools
 import os
@@ -51,17 +51,14 @@ def evaluate(
 ) -> "Evaluation":
     """Any MODEL, on the split that `find_split` gives."""
     _check_keys(overrides)
-    stored = read_checkpoint(model)
-    stored = stored._replace(metadata=recall.with_learned(stored.metadata))
-    settings, split = find_split(stored.metadata, overrides, rivals)
+    checkpoint = read_checkpoint(model)
+    checkpoint = checkpoint._replace(metadata=recall.with_learned(checkpoint.metadata))
+    settings, split = find_split(checkpoint.metadata, overrides, rivals)
 
-    # Only now, so that a mistake is reported before the seconds that these imports take.
-    from diabolo_jax.checkpoints.model import LoadedModel
-    from diabolo_jax.devices import data_mesh
+    # Only now, so that a mistake is reported before the seconds that this import takes.
     from diabolo_jax.inference.evaluator import Evaluator
 
-    saved = LoadedModel.from_checkpoint(stored)
-    return Evaluator(saved.model, settings, split, data_mesh()).evaluate(saved, boxes)
+    return Evaluator(checkpoint, settings, split).evaluate(boxes)
 
 
 def find_split(

@@ -11,7 +11,6 @@ import safetensors.numpy
 
 from data_pipelines.errors import UserError
 from diabolo_jax.checkpoints.metadata import FILE, TENSORS, encode
-from diabolo_jax.checkpoints.model import LoadedModel
 from diabolo_jax.checkpoints.privacy import for_publishing
 from diabolo_jax.checkpoints.reading import Checkpoint
 from diabolo_jax.drafts import Draft
@@ -23,7 +22,7 @@ CARD, PROGRAM, EXAMPLE = "README.md", "model.stablehlo", "example.py"
 
 def export_files(stored: Checkpoint, stablehlo: bool) -> dict[str, bytes]:
     """By name. The metadata is last, since it is what makes a folder a model."""
-    saved = LoadedModel.from_checkpoint(stored)
+    stored.module()  # Refuses tensors that are not those of the model.
     if not all(np.isfinite(tensor).all() for tensor in stored.weights.values()):
         raise UserError(f"{stored.folder} has weights that are not finite. Train it again.")
     metadata = for_publishing(stored.metadata, stored.step)
@@ -34,7 +33,7 @@ def export_files(stored: Checkpoint, stablehlo: bool) -> dict[str, bytes]:
     if stablehlo:
         from diabolo_jax.export.stablehlo import serialised_program
 
-        files[PROGRAM] = serialised_program(saved)
+        files[PROGRAM] = serialised_program(stored)
         files[EXAMPLE] = Path(__file__).with_name(EXAMPLE).read_bytes()
     return files | {FILE: encode(metadata)}
 

@@ -5,25 +5,23 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, UInt8
 
-from diabolo_jax.checkpoints.model import LoadedModel
+from diabolo_jax.checkpoints.reading import Checkpoint
 from diabolo_jax.inference.programs import jax_option
-from diabolo_jax.models.weights import weights_of, with_weights
+from diabolo_jax.models.weights import with_weights
 
 PLATFORMS = ("cpu", "cuda", "tpu")
 
 
-def serialised_program(saved: LoadedModel) -> bytes:
-    settings, weights = saved.metadata.settings, weights_of(saved.model)
+def serialised_program(checkpoint: Checkpoint) -> bytes:
+    settings, model = checkpoint.metadata.settings, checkpoint.module()
 
     def interactions(
         image: UInt8[Array, "size size 3"], extent: Float[Array, "2"]
     ) -> dict[str, Array]:
         """A plain dictionary, as our own types could not be read back without this package."""
-        held = jax.tree.map(jnp.asarray, weights)
-        found = with_weights(saved.model, held)(
-            image[None], extent[None], settings=settings.predict
-        )
-        instances, triplets = jax.tree.map(lambda batch: batch[0], found)
+        held = with_weights(model, jax.tree.map(jnp.asarray, checkpoint.weights))
+        predictions = held(image[None], extent[None], settings=settings.predict)
+        instances, triplets = jax.tree.map(lambda batch: batch[0], predictions)
         if triplets is None:
             return instances._asdict()
         agent_scores, targets, scores = triplets

@@ -1,4 +1,4 @@
-"""The Python API: a saved model that takes photos, folders and videos as they are."""
+"""The Python API: a trained model that takes photos, folders and videos as they are."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -11,21 +11,21 @@ from data_pipelines.errors import UserError
 from data_pipelines.formats.boxes.reader import BoxFile
 from data_pipelines.formats.boxes.source import BoxSource
 from data_pipelines.formats.instances import Instance, Interaction
-from diabolo_jax.inference.frames import Frame, Photo, shot_of, shots_in, squares
+from diabolo_jax.inference.frames import Frame, Photo, frame_of, frames_in
 from diabolo_jax.inference.given import Boxes, boxes_for_files, from_instances, warn
 from diabolo_jax.inference.inputs import find_files, is_video
-from diabolo_jax.inference.postprocess import fill
 from diabolo_jax.inference.result import Result
 from diabolo_jax.settings import Thresholds
 
 if TYPE_CHECKING:
-    from diabolo_jax.inference.engine import Engine
+    from diabolo_jax.inference.predictor import Predictor
+    from diabolo_jax.models.diabolo import Diabolo
 
 __all__ = ["Detector", "Instance", "Interaction", "Result", "Thresholds", "UserError"]
 
 
 class Detector:
-    """Finds who does what to what.
+    """Detects human-object interactions (HOI): who does what to what.
 
         detector = Detector.load("runs/demo")
         result = detector("photo.jpg")
@@ -35,10 +35,10 @@ class Detector:
     `thresholds` are the model's own, and may be replaced. `threshold=T` overrides all for a call.
     """
 
-    def __init__(self, engine: "Engine") -> None:
-        self._engine = engine
-        self.taxonomy = engine.metadata.taxonomy
-        self.thresholds = engine.metadata.thresholds
+    def __init__(self, predictor: "Predictor") -> None:
+        self._predictor = predictor
+        self.taxonomy = predictor.metadata.taxonomy
+        self.thresholds = predictor.metadata.thresholds
 
     @property
     def thresholds(self) -> Thresholds:
@@ -51,9 +51,13 @@ class Detector:
     @classmethod
     def load(cls, model: str | os.PathLike) -> Self:
         """From a work folder, an export, or hf://OWNER/NAME."""
-        from diabolo_jax.inference.engine import Engine  # Mistakes are answered before JAX loads.
+        from diabolo_jax.inference.predictor import Predictor  # It imports JAX.
 
-        return cls(Engine.load(model))
+        return cls(Predictor.load(model))
+
+    def module(self) -> "Diabolo":
+        """The Flax module with its weights. Changing it leaves this detector as it is."""
+        return self._predictor.module()
 
     @overload
     def __call__(
@@ -89,7 +93,7 @@ class Detector:
             if boxes is None
             else [from_instances(each, self.taxonomy) for each in boxes]
         )
-        return list(self._run(map(shot_of, images, given), thresholds, None))
+        return list(self._run(map(frame_of, images, given), thresholds, None))
 
     def stream(
         self,
@@ -111,20 +115,20 @@ class Detector:
         """
         if not isinstance(every, Integral) or every < 1:
             raise UserError(f"every must be a whole number, 1 or more, not {every!r}.")
-        found: Iterable[Any] = _expand(inputs)
+        sources: Iterable[Any] = _expand(inputs)
         if isinstance(boxes, str | os.PathLike):
-            found = list(found)
-            files = [each for each in found if isinstance(each, str)]
-            if any(not isinstance(each, str | UserError) for each in found):
+            sources = list(sources)
+            files = [each for each in sources if isinstance(each, str)]
+            if any(not isinstance(each, str | UserError) for each in sources):
                 raise UserError("A file of boxes needs files. Use `detector(image, boxes=...)`.")
             about = (os.fspath(each) if each else None for each in (box_classes, box_photos))
             boxes = boxes_for_files(BoxSource(os.fspath(boxes), *about), self.taxonomy, files, warn)
         elif box_classes or box_photos or not isinstance(boxes, BoxFile | None):
             raise UserError("Give `boxes` as a file. For a list, use `detector(image, boxes=...)`.")
-        return self._run(shots_in(found, every, boxes), self._for_call(threshold), on_fault)
+        return self._run(frames_in(sources, every, boxes), self._for_call(threshold), on_fault)
 
     def __repr__(self) -> str:
-        settings, taxonomy = self._engine.metadata.settings, self.taxonomy
+        settings, taxonomy = self._predictor.metadata.settings, self.taxonomy
         return (
             f"Detector({settings.model.detector} at {settings.data.image_size} px, "
             f"{len(taxonomy.classes)} classes, {len(taxonomy.verbs)} verbs, {self.thresholds})"
@@ -135,24 +139,16 @@ class Detector:
 
     def _run(
         self,
-        shots: Iterable[Frame | UserError],
+        frames: Iterable[Frame | UserError],
         thresholds: Thresholds,
         on_fault: Callable[[UserError], object] | None,
     ) -> Iterator[Result]:
-        from diabolo_jax.inference.batches import find_in_squares
-
-        engine = self._engine
-        side = engine.metadata.settings.data.image_size
-        for each in find_in_squares(engine, squares(shots, side, ahead=engine.batch_size + 1)):
-            if isinstance(each, UserError):
+        for result in self._predictor.results(frames, thresholds):
+            if isinstance(result, UserError):
                 if on_fault is None:
-                    raise each
-                on_fault(each)
+                    raise result
+                on_fault(result)
                 continue
-            square, found = each
-            result = fill(
-                square.blank, found, square.extent, self.taxonomy, thresholds, square.given
-            )
             yield result
             # A frame is at hand while it is the newest. After that, it is read again if need be.
             if result.frame is not None:

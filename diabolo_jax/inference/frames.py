@@ -1,4 +1,4 @@
-"""Turns files, frames and arrays into the model's squares, in threads that run ahead of it."""
+"""Photos, videos and arrays as one stream of frames, decoded in threads ahead of the model."""
 
 import io
 import os
@@ -9,23 +9,23 @@ from contextlib import suppress
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
-from typing import IO, Any, NamedTuple, TypeAlias
+from typing import IO, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from PIL import Image
 
 from data_pipelines.errors import UserError
 from data_pipelines.formats.boxes.entries import PhotoBoxes
-from data_pipelines.formats.boxes.reader import NO_BOXES, BoxFile, in_pixels
-from data_pipelines.formats.instances import Instance
+from data_pipelines.formats.boxes.reader import NO_BOXES, BoxFile
 from data_pipelines.media import photos
 from diabolo_jax.inference.inputs import is_video
-from diabolo_jax.inference.result import Result
 
 Photo: TypeAlias = str | os.PathLike | bytes | IO[bytes] | Image.Image | np.ndarray
 """A file, by its path, its content or open; or pixels."""
 
-MOST_THREADS = 8
+T = TypeVar("T")
+
+MAX_THREADS = 8
 
 
 class Frame(NamedTuple):
@@ -33,21 +33,12 @@ class Frame(NamedTuple):
 
     decode: Callable[[], Image.Image]
     image: str | None = None
-    frame: int | None = None
+    number: int | None = None
     time: float | None = None
     given: PhotoBoxes | None = None
 
 
-class LetterboxedImage(NamedTuple):
-    """A shot as the model takes it, and its result with nothing found yet."""
-
-    pixels: photos.Pixels
-    extent: photos.Size
-    given: list[Instance] | None
-    blank: Result
-
-
-def shot_of(photo: Photo, given: PhotoBoxes | None = None) -> Frame:
+def frame_of(photo: Photo, given: PhotoBoxes | None = None) -> Frame:
     """Pixels are copied at once, since a camera's loop may fill the same buffer again."""
     if isinstance(photo, str | os.PathLike):
         file = os.path.expanduser(photo)  # noqa: PTH111 - Path would rewrite the rest of it.
@@ -61,7 +52,7 @@ def shot_of(photo: Photo, given: PhotoBoxes | None = None) -> Frame:
     return Frame(lambda: copy, given=given)
 
 
-def shots_in(
+def frames_in(
     inputs: Iterable[Photo | UserError], every: int, boxes: BoxFile | None
 ) -> Iterator[Frame | UserError]:
     """Videos become their frames. A fault takes the place of what could not be read."""
@@ -72,23 +63,30 @@ def shots_in(
         try:
             if isinstance(each, UserError):
                 raise each
-            is_film = isinstance(each, str) and is_video(each)
-            for shot in _frames(str(each), every) if is_film else [shot_of(each)]:
-                key = str(shot.image), shot.frame
-                yield shot._replace(given=boxes.entries.get(key, NO_BOXES)) if boxes else shot
+            video = isinstance(each, str) and is_video(each)
+            for frame in _video_frames(str(each), every) if video else [frame_of(each)]:
+                key = str(frame.image), frame.number
+                yield frame._replace(given=boxes.entries.get(key, NO_BOXES)) if boxes else frame
         except UserError as fault:
             yield fault
 
 
-def squares(
-    shots: Iterable[Frame | UserError], side: int, ahead: int
-) -> Iterator[LetterboxedImage | UserError]:
-    """In order, with no more than `ahead` shots begun before their turn."""
-    waiting: deque[Future[LetterboxedImage | UserError]] = deque()
-    pool = ThreadPoolExecutor(min(ahead, MOST_THREADS), "diabolo-decode")
+def prefetch(
+    prepare: Callable[[Frame], T], frames: Iterable[Frame | UserError], ahead: int
+) -> Iterator[T | UserError]:
+    """In order, with no more than `ahead` frames begun before their turn."""
+
+    def attempt(frame: Frame | UserError) -> T | UserError:
+        try:
+            return frame if isinstance(frame, UserError) else prepare(frame)
+        except UserError as fault:
+            return fault
+
+    waiting: deque[Future[T | UserError]] = deque()
+    pool = ThreadPoolExecutor(min(ahead, MAX_THREADS), "diabolo-decode")
     try:
-        for shot in shots:
-            waiting.append(pool.submit(_square, shot, side))
+        for frame in frames:
+            waiting.append(pool.submit(attempt, frame))
             if len(waiting) > ahead:
                 yield waiting.popleft().result()
         while waiting:
@@ -97,28 +95,11 @@ def squares(
         pool.shutdown(cancel_futures=True)
 
 
-def _frames(file: str, every: int) -> Iterator[Frame]:
+def _video_frames(file: str, every: int) -> Iterator[Frame]:
     from data_pipelines.media import videos  # Photos need no FFmpeg.
 
     for frame in islice(videos.frames(Path(file)), 0, None, every):
         yield Frame(frame.photo, file, frame.number, frame.time)
-
-
-def _square(shot: Frame | UserError, side: int) -> LetterboxedImage | UserError:
-    if isinstance(shot, UserError):
-        return shot
-    try:
-        with photos.naming_faults(shot.image or "the image"):
-            photo = shot.decode()
-        given = in_pixels(shot.given, shot.image, photo.size) if shot.given else None
-    except UserError as fault:
-        return fault
-    extent, pixels = photos.fit(*photo.size, side), np.empty((side, side, 3), np.uint8)
-    photos.paste(photos.resize(photo, extent), pixels)
-    is_file = shot.image is not None and shot.frame is None
-    blank = Result(shot.image, *photo.size, frame=shot.frame, time=shot.time)
-    blank.pixels = None if is_file else photo
-    return LetterboxedImage(pixels, extent, given, blank)
 
 
 def _read(file: Any) -> bytes:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from jaxtyping import Bool
@@ -12,39 +11,38 @@ from data_pipelines.media.photos import Size
 from data_pipelines.scene import NONE
 from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.inference.result import Result
-from diabolo_jax.inference.thresholds import plain_verb_scores
+from diabolo_jax.inference.thresholds import roleless_verb_scores
 from diabolo_jax.settings import Thresholds
-
-if TYPE_CHECKING:
-    from diabolo_jax.structures import PaddedPredictions, Triplets
+from diabolo_jax.structures import PaddedPredictions, Triplets
 
 Row = tuple[int, int, int, int, float]
 """Subject, verb, target, instrument and score. Instances go by their place in the padding."""
 
 
-def fill(
+def postprocess(
     blank: Result,
-    found: "PaddedPredictions",
     extent: Size,
     taxonomy: Taxonomy,
     thresholds: Thresholds,
-    given: Sequence[Instance] | None = None,
+    given: Sequence[Instance] | None,
+    predictions: PaddedPredictions,
 ) -> Result:
     """`blank` with what passes the thresholds, in its own pixels.
 
     Given boxes all keep their places, though only those that pass take part in interactions.
     """
     size = blank.width, blank.height
-    boxes, classes, scores = found.detections
+    (boxes, classes, scores), triplets = predictions
     boxes = (boxes * np.tile(np.divide(size, extent), 2)).clip(0, size * 2).round(2)
     scores = scores * (boxes[:, 2:] > boxes[:, :2]).all(1)
     kept = _passes(scores, thresholds.instances)
-    if found.triplets is not None:
-        vouched = found.triplets.targets[kept][
-            _passes(found.triplets.scores[kept], thresholds.triplets)
-        ]
+    rows: list[Row] = []
+    if triplets is not None:
+        vouched = triplets.targets[kept][_passes(triplets.scores[kept], thresholds.triplets)]
         faint = _passes(scores, thresholds.target_share * thresholds.instances)
         kept |= faint & np.isin(np.arange(len(kept)), vouched)
+        rows += _verb_rows(triplets, kept, taxonomy, thresholds.verbs)
+        rows += _role_rows(triplets, kept, taxonomy, thresholds.triplets)
     if given is None:
         slots = np.flatnonzero(kept).tolist()
         instances = tuple(
@@ -52,12 +50,7 @@ def fill(
             for at in slots
         )
     else:
-        slots = list(range(len(given)))
-        instances = tuple(Instance(x.box, str(x.label), x.score, x.meta) for x in given)
-    rows: list[Row] = []
-    if found.triplets is not None:
-        rows += _plain_rows(found.triplets, kept, taxonomy, thresholds.verbs)
-        rows += _role_rows(found.triplets, kept, taxonomy, thresholds.triplets)
+        slots, instances = list(range(len(given))), tuple(given)
     place = {slot: index for index, slot in enumerate(slots)}
     rows.sort(key=lambda row: (row[0], -row[-1]))
     interactions = tuple(
@@ -73,21 +66,21 @@ def fill(
     return replace(blank, instances=instances, interactions=interactions)
 
 
-def _plain_rows(
-    triplets: "Triplets", kept: Bool[np.ndarray, " instances"], taxonomy: Taxonomy, least: float
+def _verb_rows(
+    triplets: Triplets, kept: Bool[np.ndarray, " instances"], taxonomy: Taxonomy, threshold: float
 ) -> Iterator[Row]:
-    scores = plain_verb_scores(triplets.agent_scores, taxonomy)
-    for subject, verb in np.argwhere(_passes(scores, least) & kept[:, None]).tolist():
+    scores = roleless_verb_scores(triplets.agent_scores, taxonomy)
+    for subject, verb in np.argwhere(_passes(scores, threshold) & kept[:, None]).tolist():
         yield subject, verb, NONE, NONE, scores[subject, verb]
 
 
 def _role_rows(
-    triplets: "Triplets", kept: Bool[np.ndarray, " instances"], taxonomy: Taxonomy, least: float
+    triplets: Triplets, kept: Bool[np.ndarray, " instances"], taxonomy: Taxonomy, threshold: float
 ) -> Iterator[Row]:
     """A row for each target, with the best instrument. One without a target only if it is alone."""
     targets = triplets.targets
     scores = triplets.scores * (kept[:, None, None] & (kept[targets] | (targets == NONE)))
-    passing = _passes(scores, least)
+    passing = _passes(scores, threshold)
     subjects, roles = np.nonzero(passing.any(2))
     for subject, verb in set(
         zip(subjects.tolist(), taxonomy.role_verbs[roles].tolist(), strict=True)
@@ -97,17 +90,21 @@ def _role_rows(
         if second and (choices := scores[subject, second[0]]).any():
             instrument, its_score = targets[subject, second[0], choices.argmax()], choices.max()
         chosen = passing[subject, role]
-        aims = dict(zip(targets[subject, role, chosen], scores[subject, role, chosen], strict=True))
-        if len(aims) > 1:
-            aims.pop(NONE, None)
-        if not aims and instrument != NONE:
-            aims = {NONE: its_score}
-        yield from ((subject, verb, target, instrument, score) for target, score in aims.items())
+        targeted = dict(
+            zip(targets[subject, role, chosen], scores[subject, role, chosen], strict=True)
+        )
+        if len(targeted) > 1:
+            targeted.pop(NONE, None)
+        if not targeted and instrument != NONE:
+            targeted = {NONE: its_score}
+        yield from (
+            (subject, verb, target, instrument, score) for target, score in targeted.items()
+        )
 
 
-def _passes(scores: np.ndarray, least: float) -> np.ndarray:
+def _passes(scores: np.ndarray, threshold: float) -> np.ndarray:
     """A score of 0 is padding, even at a threshold of 0."""
-    return (scores >= least) & (scores > 0)
+    return (scores >= threshold) & (scores > 0)
 
 
 def _rounded(score: float) -> float:

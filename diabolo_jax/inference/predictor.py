@@ -1,48 +1,186 @@
-"""Prediction, compiled for a mesh."""
+"""Where a photo becomes a result: letterbox, batch, run the compiled model, unpad, postprocess."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, cached_property, partial
+from itertools import chain, islice, pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Float, UInt8
 
 from data_pipelines.batch import Array
-from diabolo_jax.devices import batch_sharding, compiler_options, compute_dtype, replicated
-from diabolo_jax.models.diabolo import Diabolo
-from diabolo_jax.models.weights import Weights, weights_of, with_weights
-from diabolo_jax.settings import Settings
+from data_pipelines.errors import UserError
+from data_pipelines.formats.boxes.reader import BoxArrays, as_arrays, in_pixels
+from data_pipelines.formats.own.entries import MAX_INSTANCES
+from data_pipelines.media import photos
+from diabolo_jax import devices
+from diabolo_jax.checkpoints.reading import Checkpoint, read_checkpoint
+from diabolo_jax.inference.frames import Frame, prefetch
+from diabolo_jax.inference.postprocess import postprocess
+from diabolo_jax.inference.programs import cached_program
+from diabolo_jax.inference.result import Result
+from diabolo_jax.registry import DETECTORS, HEADS
+from diabolo_jax.settings import Thresholds
 from diabolo_jax.structures import Detections, PaddedPredictions
+
+if TYPE_CHECKING:
+    from diabolo_jax.models.diabolo import Diabolo
+
+
+class LetterboxedImage(NamedTuple):
+    pixels: photos.Pixels
+    extent: photos.Size
+    """The width and height that the photo covers."""
+    scale: np.ndarray
+    """From the photo's own pixels to these, in x and y."""
+    given: BoxArrays | None
+    """Boxes that replace the detector's, in the photo's own pixels."""
+    postprocess: Callable[[PaddedPredictions], Any]
 
 
 class Predictor:
-    """`predict`, jitted over a mesh, with its weights on the devices."""
+    """Runs a checkpoint on this host's devices, with one compiled program for each shape."""
 
-    def __init__(self, model: Diabolo, settings: Settings, mesh: Mesh) -> None:
-        dtype = compute_dtype(settings.train.precision, mesh)
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint, self.metadata = checkpoint, checkpoint.metadata
+        self._programs: dict[str, jax.stages.Compiled] = {}
 
-        def function(
-            weights: Weights, images: Array, extents: Array, given: Detections | None
-        ) -> PaddedPredictions:
-            return with_weights(model, weights)(images, extents, given, settings.predict, dtype)
+    @classmethod
+    def load(cls, model: str | os.PathLike) -> Self:
+        """From a work folder, an export, or hf://OWNER/NAME."""
+        _refuse_fork()
+        return cls(read_checkpoint(model))
 
-        self.mesh, self.jitted = mesh, jax.jit(function, compiler_options=compiler_options(mesh))
-        self.load(model)
+    def set_weights(self, weights: dict[str, np.ndarray]) -> None:
+        """Those of another checkpoint of the same model. Nothing is compiled again."""
+        self.checkpoint = self.checkpoint._replace(weights=weights)
+        vars(self).pop("_weights", None)
 
-    def load(self, model: Diabolo) -> None:
-        """Take the weights of another model of the same shape."""
-        self.weights = jax.device_put(weights_of(model), replicated(self.mesh))
+    def module(self) -> "Diabolo":
+        return self.checkpoint._replace(weights=jax.device_put(self.checkpoint.weights)).module()
+
+    def results(
+        self, frames: Iterable[Frame | UserError], thresholds: Thresholds
+    ) -> Iterator[Result | UserError]:
+        """In order. A fault takes the place of what could not be read."""
+        images = prefetch(partial(self._letterbox, thresholds), frames, self.batch_size + 1)
+        return self.stream(images, self.metadata.settings.predict.max_instances)
+
+    def stream(self, images: Iterator[LetterboxedImage | UserError], slots: int) -> Iterator[Any]:
+        """Each image's postprocessed predictions. Given boxes are padded to at least `slots`."""
+        batches = iter(lambda: list(islice(images, self.batch_size)), [])
+        started = ((batch, self._start(batch, slots)) for batch in batches)
+        # A batch is unpacked once the next has started, so that the devices work meanwhile.
+        for (batch, outputs), _next in pairwise(chain(started, [([], None)])):
+            arrays, structure = jax.tree.flatten(jax.device_get(outputs))
+            rows = map(structure.unflatten, zip(*arrays, strict=True))
+            for each in batch:
+                yield each if isinstance(each, UserError) else each.postprocess(next(rows))
 
     def __call__(
-        self,
-        images: UInt8[np.ndarray, "batch height width 3"],
-        extents: Float[np.ndarray, "batch 2"],
-        given: Detections | None = None,
-    ) -> PaddedPredictions:
-        batch = jax.device_put((images, extents, given), batch_sharding(self.mesh))
-        return self.jitted(self.weights, *batch)
-
-    def lower(
         self, images: Array, extents: Array, given: Detections | None = None
-    ) -> jax.stages.Lowered:
-        """The program for batches like this one."""
-        batch = jax.device_put((images, extents, given), batch_sharding(self.mesh))
-        return self.jitted.lower(self.weights, *batch)
+    ) -> PaddedPredictions:
+        """Starts the devices on a batch, as `Diabolo` takes it, and does not wait for them."""
+        _refuse_fork()
+        batch = jax.device_put((images, extents, given), devices.batch_sharding(self._mesh))
+        types = str([(array.shape, array.dtype.name) for array in jax.tree.leaves(batch)])
+        if types not in self._programs:
+            lower = partial(self.lower, *batch)
+            self._programs[types] = cached_program(self._cache_key(types), self._mesh, lower)
+        return self._programs[types](self._weights, *batch)
+
+    def lower(self, *batch: Any) -> jax.stages.Lowered:
+        """Builds and traces the network, which a start from the cache does without."""
+        from diabolo_jax.models.weights import with_weights
+
+        model, settings, mesh = self.checkpoint.module(), self.metadata.settings, self._mesh
+        dtype = devices.compute_dtype(settings.train.precision, mesh)
+
+        def predict(weights: dict[str, Array], *batch: Any) -> PaddedPredictions:
+            return with_weights(model, weights)(*batch, settings=settings.predict, dtype=dtype)
+
+        # With unused weights dropped, two programs that read different ones could lower alike.
+        jitted = jax.jit(predict, keep_unused=True, compiler_options=devices.compiler_options(mesh))
+        return jitted.lower(self._weights, *jax.device_put(batch, devices.batch_sharding(mesh)))
+
+    @cached_property
+    def batch_size(self) -> int:
+        return devices.suitable_batch(self._mesh)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Checkpoint]]:
+        """Unpickling touches no device, since a pool hangs if it raises."""
+        return type(self), (self.checkpoint,)
+
+    @cached_property
+    def _mesh(self) -> Mesh:
+        _refuse_fork()
+        return devices.local_mesh()
+
+    @cached_property
+    def _weights(self) -> dict[str, jax.Array]:
+        return jax.device_put(self.checkpoint.weights, devices.replicated(self._mesh))
+
+    def _letterbox(self, thresholds: Thresholds, frame: Frame) -> LetterboxedImage:
+        side, taxonomy = self.metadata.settings.data.image_size, self.metadata.taxonomy
+        with photos.naming_faults(frame.image or "the image"):
+            photo = frame.decode()
+        extent, pixels = photos.fit(*photo.size, side), np.empty((side, side, 3), np.uint8)
+        photos.paste(photos.resize(photo, extent), pixels)
+        given = in_pixels(frame.given, frame.image, photo.size) if frame.given else None
+        boxes = None if given is None else as_arrays(given, taxonomy)
+        blank = Result(frame.image, *photo.size, frame=frame.number, time=frame.time)
+        if frame.image is None or frame.number is not None:
+            blank.pixels = photo
+        finish = partial(postprocess, blank, extent, taxonomy, thresholds, given)
+        return LetterboxedImage(pixels, extent, np.divide(extent, photo.size), boxes, finish)
+
+    def _start(
+        self, batch: Sequence[LetterboxedImage | UserError], slots: int
+    ) -> PaddedPredictions | None:
+        if not (images := [each for each in batch if not isinstance(each, UserError)]):
+            return None
+        images += images[-1:] * (self.batch_size - len(images))
+        extents = np.array([each.extent for each in images], np.float32)
+        return self(np.stack([each.pixels for each in images]), extents, _pad_given(images, slots))
+
+    def _cache_key(self, types: str) -> object:
+        """None for a user's own parts, whose code may have changed.
+
+        The weights are arguments, so a run's checkpoints and exports share one program.
+        """
+        settings, model = self.metadata.settings, self.metadata.settings.model
+        if model.detector not in DETECTORS.built_in or model.pairing not in HEADS.built_in:
+            return None
+        options = model, settings.predict, settings.train.precision
+        return options, self.metadata.taxonomy, self.metadata.shapes, types
+
+
+def _pad_given(images: Sequence[LetterboxedImage], slots: int) -> Detections | None:
+    """The slots double until the boxes fit, so that few shapes are compiled."""
+    if not (given := [(each.given, each.scale) for each in images if each.given]):
+        return None
+    most = max(len(boxes.scores) for boxes, _ in given)
+    while slots < most:
+        slots = min(2 * slots, max(most, MAX_INSTANCES))
+    shape = len(given), slots
+    batch = Detections(
+        np.zeros((*shape, 4), np.float32), np.zeros(shape, np.int32), np.zeros(shape, np.float32)
+    )
+    for row, ((boxes, classes, scores), scale) in enumerate(given):
+        for into, values in zip(batch, (boxes * np.tile(scale, 2), classes, scores), strict=True):
+            into[row, : len(values)] = values
+    return batch
+
+
+_first_process = cache(os.getpid)
+"""A forked child inherits its parent's answer."""
+
+
+def _refuse_fork() -> None:
+    if _first_process() != os.getpid():
+        raise UserError(
+            "This process was forked from one that had loaded a model, and JAX would hang in it. "
+            'Start workers with multiprocessing.get_context("spawn"), or load only after the fork.'
+        )

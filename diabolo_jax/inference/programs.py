@@ -1,8 +1,8 @@
-"""Keeps compiled programs in the user's cache, under a key that is known without tracing.
+"""A cache of compiled programs, under a key that is known without tracing.
 
 JAX's own cache finds a program by its lowered form, so a start still has to import Flax, build
-the network and trace it. That cache is also a setting of the whole process, which is not a
-library's to change.
+the network and trace it. `jax.export` saves those steps, but not the compilation. And JAX's cache
+is a setting of the whole process, which is not a library's to change.
 """
 
 import gzip
@@ -13,6 +13,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -25,7 +26,6 @@ from jax.stages import Compiled, Lowered
 
 import data_pipelines
 import diabolo_jax
-from data_pipelines.errors import UserError
 from diabolo_jax.devices import compiler_options
 from diabolo_jax.files import replacing
 
@@ -33,29 +33,32 @@ LIBRARIES = ("jax", "jaxlib", "flax", "numpy")
 COMPILER_FLAGS = ("XLA_FLAGS", "LIBTPU_INIT_ARGS")
 JAX_OPTIONS = ("jax_default_matmul_precision", "jax_enable_x64")
 _ONE_THREAD = threading.RLock()
+SOURCE = [
+    hashlib.sha256(file.read_bytes()).hexdigest()
+    for package in (data_pipelines, diabolo_jax)
+    for file in sorted(Path(package.__path__[0]).rglob("[!.]*.py"))
+]
+"""Read on import, since an upgrade may replace the files under a long run."""
 
 
-def cached_program(identity: object, mesh: Mesh, lower: Callable[[], Lowered]) -> Compiled:
-    """The `repr` of `identity` must tell apart the programs that the same code can lower.
+def cached_program(key: object, mesh: Mesh, lower: Callable[[], Lowered]) -> Compiled:
+    """The `repr` of `key` must tell apart the programs that the packages' source can lower.
 
-    It leads to a signpost, which names the program's file. The cache only saves time, so no fault
-    in it is worth stopping for.
+    With None, the lowered program is the key. The cache only saves time, so no fault in it is
+    worth stopping for.
     """
-    folder, machine = platformdirs.user_cache_path("diabolo") / "programs", _machine(mesh)
-    signpost = folder / f"{_digest(identity, machine, _source())}.txt"
-    with suppress(Exception):
-        return _load(folder / signpost.read_text(), mesh)
-    # Most changes to the source leave the program as it was, and then cost only this tracing.
-    lowered = lower()
-    path = folder / f"{_digest(lowered.as_text(), machine)}.gz"
-    try:
-        program = _load(path, mesh)
-    except Exception:
-        program = _compile_afresh(lowered)
-        with suppress(Exception), replacing(path) as file:
-            file.write(gzip.compress(pickle.dumps(serialize(program)), compresslevel=1))
-    with suppress(UserError), replacing(signpost) as file:
-        file.write(path.name.encode())
+    if jax.process_count() > 1:  # It is not safe for one host to load while the others compile.
+        return lower().compile()
+    lower = cache(lower)
+    key = (key, SOURCE) if key else (lower().as_text(), lower().in_tree, lower().out_tree)
+    name = hashlib.sha256(repr((key, _machine(mesh))).encode()).hexdigest()
+    path = platformdirs.user_cache_path("diabolo") / "programs" / f"{name}.gz"
+    with suppress(Exception):  # Gzip's checksum keeps damaged machine code from running.
+        serialised = pickle.loads(gzip.decompress(path.read_bytes()))
+        return deserialize_and_load(*serialised, execution_devices=list(mesh.devices.flat))
+    program = _compile_afresh(lower())
+    with suppress(Exception), replacing(path) as file:
+        file.write(gzip.compress(pickle.dumps(serialize(program)), compresslevel=1))
     return program
 
 
@@ -71,12 +74,6 @@ def jax_option(name: str, value: object) -> Iterator[None]:
             jax.config.update(name, before)
 
 
-def _load(path: Path, mesh: Mesh) -> Compiled:
-    """Gzip's checksum keeps damaged machine code from running."""
-    code, inputs, outputs = pickle.loads(gzip.decompress(path.read_bytes()))
-    return deserialize_and_load(code, inputs, outputs, execution_devices=list(mesh.devices.flat))
-
-
 def _compile_afresh(lowered: Lowered) -> Compiled:
     """A CPU program that came from JAX's own cache would be serialised without its kernels."""
     with jax_option("jax_enable_compilation_cache", False):
@@ -85,15 +82,6 @@ def _compile_afresh(lowered: Lowered) -> Compiled:
             return lowered.compile()
         finally:
             reset_cache()
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()
-
-
-def _source() -> list[bytes]:
-    folders = [Path(package.__path__[0]) for package in (data_pipelines, diabolo_jax)]
-    return [file.read_bytes() for each in folders for file in sorted(each.rglob("[!.]*.py"))]
 
 
 def _machine(mesh: Mesh) -> list[object]:

@@ -1,15 +1,14 @@
-"""Runs a model over a split, and gathers what it finds for the evaluator."""
+"""What scoring a split needs around the model: its given boxes, and predictions as flat lists."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
-import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
-from data_pipelines.batch import Photos
+from data_pipelines.datasets import DATASETS
 from data_pipelines.formats.boxes.reader import (
     NO_BOXES,
     BoxArrays,
@@ -23,12 +22,8 @@ from data_pipelines.records import Records
 from data_pipelines.scene import NONE, Scene, check_same_split
 from data_pipelines.taxonomy import Id, Taxonomy
 from diabolo_jax.evaluation.predictions import DetectedBoxes, Predictions
-from diabolo_jax.inference.batching import one_behind, padded
 from diabolo_jax.settings import Settings
 from diabolo_jax.structures import PaddedPredictions
-
-USUAL_SLOTS = 100
-"""Only a batch with a more crowded photo is padded further."""
 
 
 class PhotoPredictions(NamedTuple):
@@ -56,61 +51,27 @@ def given_boxes(
 ) -> list[BoxArrays]:
     """For each of `scenes`, which are some or all of those in the records."""
     say, data = partial(print, file=sys.stderr), settings.data
-    folder = (
-        Path(data.photos).expanduser() if data.photos else Path(data.labels).expanduser().parent
-    )
-    files = {str(scene.id): folder / str(scene.id) for scene in records.scenes()}
-    photos = {
-        id: str(file) if data.dataset == "own" and file.is_file() else None
-        for id, file in files.items()
-    }
+    files = {x.id: DATASETS[data.dataset].photo_file(data, x.id) for x in records.scenes()}
+    photos = {str(id): str(file) if file else None for id, file in files.items()}
     boxes = read_boxes(source, records.taxonomy, photos, say)
     entries = {id: entry for (id, _), entry in boxes.entries.items()}
     check_same_split(f"The boxes in {source.path}", [*entries, *boxes.strays], photos)
     report_bare(source.path, [str(scene.id) for scene in scenes], boxes, say)
-    found = (in_pixels(entries.get(str(x.id), NO_BOXES), x.id, (x.width, x.height)) for x in scenes)
-    return [as_arrays(detections, records.taxonomy) for detections in found]
+    given = (in_pixels(entries.get(str(x.id), NO_BOXES), x.id, (x.width, x.height)) for x in scenes)
+    return [as_arrays(detections, records.taxonomy) for detections in given]
 
 
-def find_in_split(
-    predict: Callable[..., PaddedPredictions],
-    batches: Iterable[Photos],
-    scenes: Sequence[Scene],
-    given: Sequence[BoxArrays] | None,
-) -> Iterator[PaddedPredictions]:
-    """What is in each photo, in order, in its own pixels. Padding is not yet left out."""
-    sizes = np.array([(scene.width, scene.height) for scene in scenes], np.float32)
-    slots = min(max(1, *(len(each.boxes) for each in given)), USUAL_SLOTS) if given else 0
-
-    def start(photos: Photos) -> tuple[Photos, np.ndarray, PaddedPredictions]:
-        scales = np.maximum(photos.extents, 1) / sizes[photos.indices]
-        boxes = padded([given[i] for i in photos.indices], scales, slots) if given else None
-        return photos, scales, predict(photos.images, photos.extents, boxes)
-
-    def finish(
-        photos: Photos, scales: np.ndarray, found: PaddedPredictions
-    ) -> Iterator[PaddedPredictions]:
-        found = jax.device_get(found)
-        boxes = found.detections.boxes / np.tile(scales, 2)[:, None]
-        found = found._replace(detections=found.detections._replace(boxes=boxes))
-        for row in np.flatnonzero(photos.indices != NONE):
-            yield jax.tree.map(lambda values, row=row: values[row], found)
-
-    for started in one_behind(map(start, batches)):
-        yield from finish(*started)
-
-
-def trim(found: PaddedPredictions, taxonomy: Taxonomy) -> PhotoPredictions:
-    """One photo's results, without their padding."""
-    boxes, classes, confidences = found.detections
+def trim(
+    predictions: PaddedPredictions, taxonomy: Taxonomy, scale: ArrayLike = (1, 1)
+) -> PhotoPredictions:
+    """One photo's predictions without their padding, and with the letterbox's `scale` undone."""
+    (boxes, classes, confidences), triplets = predictions
+    boxes = boxes / np.tile(np.asarray(scale, np.float32), 2)
     real = confidences > 0
-    people = real & np.array(taxonomy.is_subject)[classes] & bool(found.triplets)
-    nothing = (
-        np.zeros((len(boxes), 0)),
-        np.zeros((len(boxes), 0, 0), int),
-        np.zeros((len(boxes), 0, 0)),
-    )
-    agent, targets, scores = (values[people] for values in found.triplets or nothing)
+    people = real & np.array(taxonomy.is_subject)[classes] & bool(triplets)
+    empty = np.zeros((len(boxes), 0, 0))
+    nothing = empty.sum(2), empty.astype(int), empty
+    agent, targets, scores = (values[people] for values in triplets or nothing)
     row, role, rank = np.nonzero(scores > 0)
     chosen = targets[row, role, rank]
     return PhotoPredictions(
@@ -127,12 +88,12 @@ def trim(found: PaddedPredictions, taxonomy: Taxonomy) -> PhotoPredictions:
 
 
 def assemble(
-    findings: Sequence[PhotoPredictions], scenes: Sequence[Scene]
+    predictions: Sequence[PhotoPredictions], scenes: Sequence[Scene]
 ) -> tuple[Predictions, DetectedBoxes]:
     row_ids: list[Id] = []
     detection_ids: list[Id] = []
     renumbered = []
-    for scene, each in zip(scenes, findings, strict=True):
+    for scene, each in zip(scenes, predictions, strict=True):
         renumbered.append(each._replace(triplet_rows=each.triplet_rows + len(row_ids)))
         row_ids += [scene.id] * len(each.person_boxes)
         detection_ids += [scene.id] * len(each.boxes)

@@ -1,4 +1,4 @@
-"""The scores below which `predict` leaves a finding out, and how they are chosen."""
+"""The scores below which `predict` leaves a prediction out, and how they are chosen."""
 
 from collections.abc import Sequence
 
@@ -14,11 +14,11 @@ from diabolo_jax.evaluation.roles import RoleBenchmark, names_no_target
 from diabolo_jax.evaluation.truth import find_photos
 from diabolo_jax.settings import Thresholds
 
-LONGEST = 1.5
+MAX_PER_POSITIVE = 1.5
 """Predictions for each true one, at most. A weak model's best F1 may be a very long list."""
 FEWEST_HITS, FEWEST_PHOTOS = 10, 5
-"""A threshold must pass that many right findings, in that many photos, or the default stays."""
-MOST_NOISE = 0.02
+"""A threshold must pass that many right predictions, in that many photos, or the default stays."""
+MAX_NOISE = 0.02
 """Of F1: no more is given up for recall, however few the photos."""
 TARGET_SHARE = 0.5
 """A triplet vouches for its target, and would be lost with it."""
@@ -55,7 +55,7 @@ def choose_thresholds(
     )
 
 
-def plain_verb_scores(
+def roleless_verb_scores(
     agent_scores: Float[np.ndarray, "subjects verbs"], taxonomy: Taxonomy
 ) -> Float[np.ndarray, "subjects verbs"]:
     """0 for a verb that has roles, or that loses to another of its exclusive category."""
@@ -74,8 +74,8 @@ def _for_instances(
     order = np.argsort(groups)
     boxes = np.concatenate([scene.boxes for scene in scenes])[order]
     crowds = np.concatenate([scene.crowd | scene.ignored for scene in scenes])[order]
-    found_groups = photos.astype(int) * classes + detections.classes
-    nearest, overlap = most_overlapped(detections.boxes, found_groups, boxes, groups[order])
+    detected_groups = photos.astype(int) * classes + detections.classes
+    nearest, overlap = most_overlapped(detections.boxes, detected_groups, boxes, groups[order])
     counts = (photos != NONE) & ~((overlap > 0) & np.isin(nearest, np.flatnonzero(crowds)))
     claims = np.where(overlap >= MATCH, nearest, NONE)
     found = detections.scores[counts], claims[counts], photos[counts]
@@ -84,7 +84,7 @@ def _for_instances(
 
 def _for_verbs(matching: RoleBenchmark, rows: Bool[np.ndarray, " rows"]) -> float:
     taxonomy, does = matching.taxonomy, matching.truth.people.does
-    scores = plain_verb_scores(matching.predictions.agent_scores[rows], taxonomy)
+    scores = roleless_verb_scores(matching.predictions.agent_scores[rows], taxonomy)
     row, verb = np.nonzero(scores > 0)
     claims = matching.row_people[rows][row].astype(int) * len(taxonomy.verbs) + verb
     claims = np.where(np.isin(claims, np.flatnonzero(does)), claims, NONE)
@@ -118,14 +118,14 @@ def _near_best_f1(
     # Taking `n` predictions needs a threshold between edges `n` and `n + 1`: ties leave none.
     edges, found = np.r_[1, scores[order], 0], np.r_[0, hits.cumsum()]
     taken = np.arange(len(found))
-    possible = (edges[:-1] > edges[1:]) & (taken <= LONGEST * positives)
+    possible = (edges[:-1] > edges[1:]) & (taken <= MAX_PER_POSITIVE * positives)
     possible &= (found >= FEWEST_HITS) & (np.searchsorted(firsts, taken) >= FEWEST_PHOTOS)
     if not possible.any():
         return default
     f1 = np.where(possible, 2 * found / (taken + positives), -1)
     # Two more hits and misses keep the error of a perfect score above 0 (Agresti and Coull).
     rate = (f1.max() * positives + 2) / (positives + 4)
-    noise = min(2 * np.sqrt(rate * (1 - rate) / (positives + 4)), MOST_NOISE)
+    noise = min(2 * np.sqrt(rate * (1 - rate) / (positives + 4)), MAX_NOISE)
     last = np.where(f1 >= f1.max() - noise, found, -1).argmax()
     # Past the last prediction nothing is known, so the threshold stays at its score.
     return float(edges[last : min(last + 2, len(found))].mean())

@@ -1,14 +1,16 @@
-"""A run's evaluations: each host looks at its share of the photos, and the first scores them."""
+"""A run's evaluations: each host predicts for its share of the photos, and the first scores."""
 
 from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
 
 from data_pipelines.records import Records
 from data_pipelines.training_photos import no_score
 from diabolo_jax.checkpoints.history import EVALUATION, REPORT
 from diabolo_jax.checkpoints.metadata import write_metadata
-from diabolo_jax.checkpoints.model import LoadedModel
 from diabolo_jax.checkpoints.packing import Packing, Vectors
-from diabolo_jax.devices import local_mesh
+from diabolo_jax.checkpoints.reading import Checkpoint
 from diabolo_jax.evaluation.scores import Scores
 from diabolo_jax.inference.evaluator import Evaluation, Evaluator
 from diabolo_jax.inference.split import PhotoPredictions, assemble
@@ -30,22 +32,22 @@ class EvaluationHook:
     def __init__(self, start: Start, hosts: Hosts, folder: WorkFolder | None) -> None:
         self.metadata, self.hosts, self.folder = start.metadata, hosts, folder
         settings, split = start.metadata.settings, start.streams["evaluation"]
-        self.evaluator = Evaluator(start.model, settings, split, local_mesh())
+        untrained = Checkpoint(Path(), self.metadata, {}, 0)
+        self.evaluator = Evaluator(untrained, settings, split)
         self.training_photos = next(iter(start.streams.values()))
         self.on_val = settings.data.eval_split == "val"
         if folder and not split.count:
             print(no_score(split))  # Before the wait, as well as after it.
 
     def evaluate(self, vectors: Vectors, step: int) -> None:
-        """Scores a checkpoint. The last one also settles what the work folder stands for."""
-        saved = LoadedModel.from_vectors(vectors, self.metadata, step)
-        findings, evaluation = self._evaluate(saved)
+        """Scores a checkpoint. The last one also settles the default checkpoint."""
+        predictions, evaluation = self._evaluate(vectors, step)
         if self.folder and evaluation:
-            self._note(self.folder, step, evaluation.scores)
+            self._log(self.folder, step, evaluation.scores)
         if step == self.metadata.settings.train.steps:
-            if best := self._better(vectors, step):
-                saved, (findings, evaluation) = best, self._evaluate(best)
-            self._write_thresholds(saved, findings if self.on_val else [])
+            if best := self._best(vectors, step):
+                predictions, evaluation = self._evaluate(*best)
+            self._write_thresholds(predictions if self.on_val else [])
         if self.folder and evaluation:
             evaluation.write_json(self.folder.path / EVALUATION)
             evaluation.write_report(self.folder.path / REPORT, self.folder.path)
@@ -53,48 +55,53 @@ class EvaluationHook:
         elif self.folder:
             print(no_score(self.evaluator.records))
 
-    def _evaluate(self, saved: LoadedModel) -> tuple[list[PhotoPredictions], Evaluation | None]:
+    def _evaluate(
+        self, vectors: Vectors, step: int
+    ) -> tuple[list[PhotoPredictions], Evaluation | None]:
+        on_host = {group: np.asarray(vector) for group, vector in vectors.items()}
+        self.evaluator.set_weights(dict(Packing(self.metadata.layout).unpack(on_host, np)), step)
         if not self.evaluator.scenes:
             return [], None
         if self.folder:
-            print(f"Evaluating step {saved.step}.", flush=True)
-        findings = self._find(saved, self.evaluator.records, self.evaluator.records.count)
-        return findings, self.evaluator.score(saved, findings) if self.folder else None
+            print(f"Evaluating step {step}.", flush=True)
+        predictions = self._predict(self.evaluator.records, self.evaluator.records.count)
+        return predictions, self.evaluator.score(predictions) if self.folder else None
 
-    def _find(self, saved: LoadedModel, records: Records, photos: int) -> list[PhotoPredictions]:
-        own = self.evaluator.find(saved, records, self.hosts.share(photos))
+    def _predict(self, records: Records, photos: int) -> list[PhotoPredictions]:
+        own = self.evaluator.predict(records, self.hosts.share(photos))
         return [PhotoPredictions(*each) for each in self.hosts.gather(own)]
 
-    def _note(self, folder: WorkFolder, step: int, scores: Scores) -> None:
-        means = _headlines(scores)
+    def _log(self, folder: WorkFolder, step: int, scores: Scores) -> None:
+        means = _mean_aps(scores)
         folder.logs.plot(step, {f"evaluation/{name}": mean for name, mean in means.items()})
         if self.on_val and (ranked := [means[name] for name in RANKED_BY if name in means]):
             folder.checkpoints.set_score(step, float(ranked[0]))
 
-    def _better(self, vectors: Vectors, last: int) -> LoadedModel | None:
+    def _best(self, vectors: Vectors, last: int) -> tuple[Vectors, int] | None:
         """The checkpoint with the best score on `val`, unless that is the last."""
         step = last
         if self.folder and self.folder.checkpoints.best not in (None, last):
             sizes = Packing(self.metadata.layout).sizes
             vectors, step = self.folder.checkpoints.restore_model(sizes)
-            print(f"Step {step} scored best on val, so the work folder stands for that one.")
+            print(f"Step {step} scored best on val, so it is the default checkpoint.")
         if (step := self.hosts.broadcast(step, int)) == last:
             return None
-        return LoadedModel.from_vectors(self.hosts.broadcast_arrays(vectors), self.metadata, step)
+        return self.hosts.broadcast_arrays(vectors), step
 
-    def _write_thresholds(self, saved: LoadedModel, on_val: list[PhotoPredictions]) -> None:
-        findings, scenes = on_val, self.evaluator.scenes if self.on_val else []
+    def _write_thresholds(self, on_val: list[PhotoPredictions]) -> None:
+        predictions, scenes = on_val, self.evaluator.scenes if self.on_val else []
         if len(scenes) < ENOUGH_VAL:
             photos = min(THRESHOLD_PHOTOS, self.training_photos.count)
-            findings = findings + self._find(saved, self.training_photos, photos)
+            predictions = predictions + self._predict(self.training_photos, photos)
             scenes = scenes + self.training_photos.scenes()[:photos]
         if self.folder:
             scenes = [replace(scene, id=index) for index, scene in enumerate(scenes)]
-            chosen = choose_thresholds(*assemble(findings, scenes), scenes, self.metadata.taxonomy)
+            assembled = assemble(predictions, scenes)
+            chosen = choose_thresholds(*assembled, scenes, self.metadata.taxonomy)
             write_metadata(self.folder.path, replace(self.metadata, thresholds=chosen))
 
 
-def _headlines(scores: Scores) -> dict[str, float]:
+def _mean_aps(scores: Scores) -> dict[str, float]:
     means = {"agent": scores.agent.mean, "role1": scores.role1.mean, "role2": scores.role2.mean}
     means["detection"] = scores.detection.map if scores.detection else None
     return {name: mean for name, mean in means.items() if mean is not None}

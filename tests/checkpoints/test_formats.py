@@ -7,7 +7,7 @@ import pytest
 
 from diabolo_jax.checkpoints.history import read_history
 from diabolo_jax.checkpoints.metadata import FORMAT, read_metadata
-from diabolo_jax.inference.engine import Engine
+from diabolo_jax.inference.predictor import Predictor
 from diabolo_jax.main import main
 from tests.checkpoints.kept import FORMATS, assert_as_expected, scene_batch
 
@@ -18,9 +18,9 @@ STORED = [
 
 @pytest.mark.parametrize(("version", "kind"), [*STORED, ("1-learned", "export")])
 def test_a_stored_model_finds_what_it_found(version, kind):
-    engine = Engine.load(FORMATS / version / kind)
-    assert str(engine.metadata.format) == version.partition("-")[0]
-    instances, triplets = engine(*scene_batch())
+    predictor = Predictor.load(FORMATS / version / kind)
+    assert str(predictor.metadata.format) == version.partition("-")[0]
+    instances, triplets = predictor(*scene_batch())
     found = triplets._asdict() | instances._asdict() | {"triplet_scores": triplets.scores}
     assert_as_expected({name: values[0] for name, values in found.items()}, version)
 

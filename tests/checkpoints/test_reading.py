@@ -10,7 +10,7 @@ from safetensors.numpy import load_file, save_file
 
 from data_pipelines.errors import UserError
 from diabolo_jax.checkpoints.metadata import FORMAT, read_metadata, write_metadata
-from diabolo_jax.checkpoints.model import load_model
+from diabolo_jax.checkpoints.reading import read_checkpoint
 from tests.checkpoints.kept import EXPORT, WORKDIR, edited
 
 KERNEL = "detector/backbone/stem/convolution/kernel"
@@ -42,7 +42,7 @@ def copy(tmp_path):
 )
 def test_a_wrong_description_is_named(tmp_path, key, value, message):
     with pytest.raises(UserError, match=message):
-        load_model(edited(EXPORT, tmp_path / "export", {key: value}))
+        read_checkpoint(edited(EXPORT, tmp_path / "export", {key: value})).module()
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_a_wrong_description_is_named(tmp_path, key, value, message):
 def test_what_is_no_description_is_refused(copy, content):
     (copy / "model.json").write_bytes(content)
     with pytest.raises(UserError, match=r"model\.json is damaged"):
-        load_model(copy)
+        read_checkpoint(copy)
 
 
 def test_a_description_saved_on_windows_reads_the_same(copy):
@@ -77,17 +77,17 @@ def test_a_wrong_tensor_is_named(copy, change, message):
     change(tensors)
     save_file(tensors, copy / "model.safetensors")
     with pytest.raises(UserError, match=message):
-        load_model(copy)
+        read_checkpoint(copy)
 
 
 def test_weights_that_are_cut_short_or_absent(copy):
     path = copy / "model.safetensors"
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(UserError, match=r"model\.safetensors is damaged"):
-        load_model(copy)
+        read_checkpoint(copy)
     path.unlink()
     with pytest.raises(UserError, match=r"model\.safetensors is missing"):
-        load_model(copy)
+        read_checkpoint(copy)
 
 
 def test_nothing_in_a_model_is_run(copy, tmp_path):
@@ -99,25 +99,25 @@ def test_nothing_in_a_model_is_run(copy, tmp_path):
 
     (copy / "model.stablehlo").write_bytes(pickle.dumps(Touch()))
     (copy / "example.py").write_text(f"open({str(marker)!r}, 'w')")
-    assert load_model(copy).step == 1500
+    assert read_checkpoint(copy).step == 1500
     (copy / "model.safetensors").write_bytes(pickle.dumps(Touch()))
     with pytest.raises(UserError, match="damaged"):
-        load_model(copy)
+        read_checkpoint(copy)
     assert not marker.exists()
 
 
 def test_an_export_does_not_choose_where_records_go(tmp_path):
     folder = edited(EXPORT, tmp_path / "export", {"settings.data.records": str(tmp_path)})
-    assert load_model(folder).metadata.settings.data.records == ""
+    assert read_checkpoint(folder).metadata.settings.data.records == ""
 
 
 def test_what_is_no_model(tmp_path):
     with pytest.raises(UserError, match="holds no model"):
-        load_model(tmp_path / "absent")
+        read_checkpoint(tmp_path / "absent")
     with pytest.raises(UserError, match="holds no model"):
-        load_model(EXPORT / "model.safetensors")
+        read_checkpoint(EXPORT / "model.safetensors")
     with pytest.raises(UserError, match="Cannot open ftp://"):
-        load_model("ftp://localhost/model")
+        read_checkpoint("ftp://localhost/model")
 
 
 def test_training_neither_overwrites_an_export_nor_writes_what_would_not_open(copy, tmp_path):

@@ -18,11 +18,10 @@ from data_pipelines import pipeline, records
 from data_pipelines.datasets import drawn
 from diabolo_jax.checkpoints.initial import initialise
 from diabolo_jax.checkpoints.manager import Checkpoints
-from diabolo_jax.checkpoints.model import load_model
 from diabolo_jax.checkpoints.packing import Packing
+from diabolo_jax.checkpoints.reading import read_checkpoint
 from diabolo_jax.cli.flags import split_overrides
 from diabolo_jax.config import read_settings
-from diabolo_jax.devices import data_mesh
 from diabolo_jax.inference.evaluator import Evaluator
 from diabolo_jax.main import main
 from diabolo_jax.models.diabolo import Diabolo
@@ -121,7 +120,7 @@ def test_a_run_leaves_its_metrics_events_and_report(trained):
     events = EventAccumulator(str(trained / "tensorboard")).Reload()
     assert events.Scalars("loss")[-1].value == pytest.approx(losses(trained)[-1][1])
     assert "<svg" in (trained / "report.html").read_text()
-    assert load_model(trained).metadata.thresholds.instances != Thresholds.instances
+    assert read_checkpoint(trained).metadata.thresholds.instances != Thresholds.instances
 
 
 def test_evaluate_gives_the_scores_that_training_ended_with(trained, tmp_path):
@@ -187,7 +186,7 @@ def test_in_a_bucket_a_run_on_val_resumes_and_defaults_to_its_best(
     assert losses(stopped) == losses(trained)[:204]
     assert Checkpoints(stopped).steps == [204, 203, 202, 100]
     assert float((stopped / "checkpoints/204/score.json").read_text()) > 90
-    assert load_model(workdir).step == last_evaluation(stopped)["step"] == 100
+    assert read_checkpoint(workdir).step == last_evaluation(stopped)["step"] == 100
 
 
 def test_another_config_is_refused_by_its_keys(stopped, capsys):
@@ -244,7 +243,7 @@ def test_a_loss_that_stays_nan_stops_the_run_and_keeps_the_checkpoint(stopped, c
     monkeypatch.setattr(pipeline, "training_batches", poisoned)
     assert main(command(stopped, STEPS, "--config.train.checkpoint_every=2")) == 1
     assert "not been finite since step 201" in capsys.readouterr().err
-    assert load_model(stopped).step == 200
+    assert read_checkpoint(stopped).step == 200
 
 
 def test_a_save_that_fails_in_the_background_fails_the_run(stopped, capsys, monkeypatch):
@@ -254,29 +253,28 @@ def test_a_save_that_fails_in_the_background_fails_the_run(stopped, capsys, monk
     monkeypatch.setattr(ocp.StandardCheckpointHandler, "finalize", disk_full)
     assert main(command(stopped, 202)) == 1
     assert "No space left" in capsys.readouterr().err
-    assert load_model(stopped).step == 200
+    assert read_checkpoint(stopped).step == 200
 
 
 def test_a_short_runs_ema_is_as_good_as_its_raw_weights(stopped):
     shutil.rmtree(stopped / "checkpoints/200")
-    saved = load_model(stopped)
-    settings, mesh = saved.metadata.settings, data_mesh()
-    state = restore(stopped, initial_state(saved.model, Packing.of(saved.model), settings))
-    split, packing = records.prepare(settings.data, "evaluation"), Packing.of(saved.model)
+    saved = read_checkpoint(stopped)
+    settings, module = saved.metadata.settings, saved.module()
+    state = restore(stopped, initial_state(module, Packing.of(module), settings))
+    split, packing = records.prepare(settings.data, "evaluation"), Packing.of(module)
 
     @jax.jit
     def with_fresh_statistics(vectors, images):
-        model = with_weights(saved.model, packing.unpack(vectors))
+        model = with_weights(module, packing.unpack(vectors))
         model.encode(images, key=jax.random.key(0))
         return weights_of(model)
 
     images = next(pipeline.evaluation_batches(split, 128, 7)).images
     raw = with_fresh_statistics(state.ema | state.parameters, images)
-    evaluator = Evaluator(saved.model, settings, split, mesh)
-    of_raw, of_ema = (
-        evaluator.evaluate(saved._replace(model=with_weights(saved.model, weights))).scores
-        for weights in (raw, packing.unpack(state.ema))
-    )
+    evaluator = Evaluator(saved._replace(weights=raw), settings, split)
+    of_raw = evaluator.evaluate().scores
+    evaluator.set_weights(saved.weights | packing.unpack(state.ema), saved.step)
+    of_ema = evaluator.evaluate().scores
     assert of_ema.detection.map > of_raw.detection.map - 3 > 30
 
 
@@ -286,7 +284,7 @@ def test_an_earlier_run_gives_its_weights_to_the_names_that_it_shares(trained):
     taxonomy = dataclasses.replace(old, classes=("robot", "person"), class_ids=(0, 1), verbs=verbs)
     settings = read_settings("demo", split_overrides(FLAGS)[1])
     start = initialise(Diabolo(settings.model, taxonomy), str(trained))
-    new, earlier = weights_of(start.model), weights_of(load_model(trained).model)
+    new, earlier = weights_of(start.model), weights_of(read_checkpoint(trained).module())
     kernel = "detector/class_head/output/kernel"
     np.testing.assert_array_equal(
         new[kernel][..., 1], earlier[kernel][..., old.classes.index("person")]

@@ -11,8 +11,8 @@ from safetensors.numpy import load_file
 from data_pipelines.errors import UserError
 from diabolo_jax.checkpoints.initial import initialise
 from diabolo_jax.checkpoints.metadata import read_metadata
-from diabolo_jax.checkpoints.model import load_model
 from diabolo_jax.checkpoints.privacy import for_publishing
+from diabolo_jax.checkpoints.reading import read_checkpoint
 from diabolo_jax.cli import export as command
 from diabolo_jax.cli.flags import build_parser
 from diabolo_jax.export.folder import write_folder
@@ -36,9 +36,9 @@ def contents(folder):
 def test_an_export_is_its_checkpoint(tmp_path):
     folder = export(WORKDIR, tmp_path / "new" / "café 1")
     assert contents(folder).keys() == FILES
-    trained, exported = load_model(WORKDIR), load_model(folder)
-    np.testing.assert_equal(load_file(folder / "model.safetensors"), weights_of(trained.model))
-    np.testing.assert_equal(weights_of(exported.model), weights_of(trained.model))
+    trained, exported = read_checkpoint(WORKDIR), read_checkpoint(folder)
+    np.testing.assert_equal(load_file(folder / "model.safetensors"), weights_of(trained.module()))
+    np.testing.assert_equal(weights_of(exported.module()), weights_of(trained.module()))
     assert exported.step == trained.step
     assert exported.metadata == replace(trained.metadata, fingerprints={}, exported_step=1500)
     assert contents(export(folder, tmp_path / "again")) == contents(folder)
@@ -46,7 +46,7 @@ def test_an_export_is_its_checkpoint(tmp_path):
 
 def test_no_path_is_published(tmp_path):
     earlier = edited(WORKDIR, tmp_path / "secret, run", {"origin": "effdet weights: secret.pth"})
-    saved = load_model(WORKDIR)
+    saved = read_checkpoint(WORKDIR)
     fresh = Diabolo(saved.metadata.settings.model, saved.metadata.taxonomy)
     keys = ("root", "records", "labels", "photos", "taxonomy")
     changes = {f"settings.data.{key}": f"/home/secret/{key}" for key in keys}

@@ -13,7 +13,6 @@ import pytest
 from PIL import Image
 
 import diabolo_jax
-from diabolo_jax.checkpoints.model import load_model
 from diabolo_jax.checkpoints.reading import read_checkpoint
 from diabolo_jax.export.folder import export_files, write_folder
 from tests.checkpoints.kept import EXPORT, SCENE, assert_as_expected, expected, scene_batch
@@ -57,7 +56,7 @@ def test_one_program_is_for_three_platforms_and_names_no_source_file(folder):
     for path in (Path(diabolo_jax.__file__).parent, sysconfig.get_path("purelib")):
         assert os.fsencode(path) not in content
     assert '.py"' not in program.mlir_module()
-    assert load_model(folder).step == 1500
+    assert read_checkpoint(folder).step == 1500
 
 
 @pytest.mark.slow

@@ -17,6 +17,7 @@ from data_pipelines.datasets.drawn import TAXONOMY, draw_scene
 from data_pipelines.media import photos
 from data_pipelines.scene import NONE
 from diabolo_jax import Detector, Instance, Thresholds, UserError
+from diabolo_jax.inference.predictor import Predictor
 from tests.data_pipelines.made_up import encode
 from tests.labels import plain_iou
 from tests.media import SEED, detector, png_that_claims, scene_photo, write_video
@@ -24,7 +25,7 @@ from tests.media import SEED, detector, png_that_claims, scene_photo, write_vide
 PHOTO = scene_photo((192, 160))
 
 
-def findings(result):
+def contents(result):
     return result.width, result.height, result.instances, result.interactions
 
 
@@ -53,7 +54,7 @@ def test_every_kind_of_input_gives_the_same(tmp_path):
     array = np.asarray(PHOTO)
     forms = [path, str(path), path.read_bytes(), Image.open(path), array, array * np.uint16(257)]
     results = [*detector()(forms), *detector()(array[None]), *detector().stream(iter(forms))]
-    assert {findings(result) for result in results} == {findings(detector()(PHOTO))}
+    assert {contents(result) for result in results} == {contents(detector()(PHOTO))}
     assert [result.image for result in results[:3]] == [str(path), str(path), None]
     assert detector()([]) == []
 
@@ -62,7 +63,7 @@ def test_every_kind_of_input_gives_the_same(tmp_path):
 def test_lossless_formats_are_found_in_a_folder(tmp_path, kind):
     suffix = next(key for key, name in Image.registered_extensions().items() if name == kind)
     PHOTO.save(tmp_path / f"a{suffix.upper()}", kind)
-    assert [*map(findings, detector().stream(tmp_path))] == [findings(detector()(PHOTO))]
+    assert [*map(contents, detector().stream(tmp_path))] == [contents(detector()(PHOTO))]
 
 
 def test_lossy_formats_show_the_same_scene(tmp_path):
@@ -87,7 +88,7 @@ def test_each_mode_gives_the_detections_of_its_rgb_form(mode):
         encoded = encode(photo, "TIFF" if mode == "CMYK" else "PNG", **options)
     results = detector()([rgb, encoded, Image.open(io.BytesIO(encoded))], threshold=0.05)
     assert results[0].instances
-    assert len({findings(result) for result in results}) == 1
+    assert len({contents(result) for result in results}) == 1
 
 
 def test_exif_rotation_gives_the_upright_photos_result(tmp_path):
@@ -95,13 +96,13 @@ def test_exif_rotation_gives_the_upright_photos_result(tmp_path):
     tags[ExifTags.Base.Orientation] = 6
     PHOTO.rotate(90, expand=True).save(path := tmp_path / "a.png", exif=tags)
     for result in detector()([path, Image.open(path)]):
-        assert findings(result) == findings(detector()(PHOTO))
+        assert contents(result) == contents(detector()(PHOTO))
         assert result.photo().tobytes() == PHOTO.tobytes()
 
 
 def test_huge_and_thin_photos_work_without_compiling_again(tmp_path, monkeypatch):
     detector()(PHOTO)
-    monkeypatch.setattr("diabolo_jax.inference.engine.cached_program", None)
+    monkeypatch.setattr("diabolo_jax.inference.predictor.cached_program", None)
     scene_photo().resize((8000, 8000), 0).crop((0, 0, 8000, 6000)).save(tmp_path / "huge.jpg")
     huge, *thin = detector()(
         [tmp_path / "huge.jpg", PHOTO.resize((1, 5000)), PHOTO.resize((5000, 1))]
@@ -111,15 +112,15 @@ def test_huge_and_thin_photos_work_without_compiling_again(tmp_path, monkeypatch
     assert [result.draw().size for result in thin] == [(1, 5000), (5000, 1)]
 
 
-def test_the_model_gets_the_square_that_evaluation_makes():
-    extent, square = photos.fit(*PHOTO.size, 128), np.empty((128, 128, 3), np.uint8)
-    photos.paste(photos.resize(PHOTO, extent), square)
-    engine = detector()._engine
-    found = engine(*(np.stack([x] * engine.batch_size) for x in (square, np.float32(extent))))
+def test_the_model_gets_the_letterbox_that_evaluation_makes():
+    extent, image = photos.fit(*PHOTO.size, 128), np.empty((128, 128, 3), np.uint8)
+    photos.paste(photos.resize(PHOTO, extent), image)
+    predictor = detector()._predictor
+    found = predictor(*(np.stack([x] * predictor.batch_size) for x in (image, np.float32(extent))))
     best = detector()(PHOTO).instances[0]
-    assert best.score == pytest.approx(float(found.instances.scores[0, 0]), rel=1e-3)
+    assert best.score == pytest.approx(float(found.detections.scores[0, 0]), rel=1e-3)
     scale = np.tile(np.divide(PHOTO.size, extent), 2)
-    assert best.box == pytest.approx(np.asarray(found.instances.boxes[0, 0]) * scale, abs=0.01)
+    assert best.box == pytest.approx(np.asarray(found.detections.boxes[0, 0]) * scale, abs=0.01)
 
 
 def test_given_boxes_come_back_with_their_interactions():
@@ -164,7 +165,7 @@ def test_open_files_are_read_from_their_start(tmp_path):
         results = [detector()(buffer), *detector().stream(file)]
         with pytest.raises(UserError, match='"rb"'):
             detector()(text)
-    assert [*map(findings, results)] == [findings(detector()(PHOTO))] * 2
+    assert [*map(contents, results)] == [contents(detector()(PHOTO))] * 2
 
 
 def test_thresholds_may_be_one_number(monkeypatch):
@@ -186,7 +187,7 @@ def test_every_thins_out_arrays_too():
 def test_a_pickled_detector_works_and_a_forked_one_says_why_not(monkeypatch):
     expected, pickled = detector()(PHOTO), pickle.dumps(detector())
     assert pickle.loads(pickled)(PHOTO) == expected
-    monkeypatch.setattr("diabolo_jax.inference.engine._first_process", lambda: 0)
+    monkeypatch.setattr("diabolo_jax.inference.predictor._first_process", lambda: 0)
     for each in (detector(), pickle.loads(pickled)):
         with pytest.raises(UserError, match=r"forked.*spawn"):
             each(PHOTO)
@@ -194,19 +195,18 @@ def test_a_pickled_detector_works_and_a_forked_one_says_why_not(monkeypatch):
 
 @pytest.mark.parametrize("batch_size", [1, 4])
 def test_a_stream_keeps_its_order_and_reads_only_a_little_ahead(batch_size):
-    class Batched:
-        metadata = detector()._engine.metadata
-
+    class Batched(Predictor):
         def __call__(self, images, extents, given):
             assert len(images) == batch_size
-            engine, rows = detector()._engine, range(batch_size)
+            predictor, rows = detector()._predictor, range(batch_size)
             each = [
-                engine(*(x[[row] * engine.batch_size] for x in (images, extents))) for row in rows
+                predictor(*(x[[row] * predictor.batch_size] for x in (images, extents)))
+                for row in rows
             ]
             return jax.tree.map(lambda *parts: np.stack([part[0] for part in parts]), *each)
 
     Batched.batch_size = batch_size
-    batched, faults, taken = Detector(Batched()), [], count()
+    batched, faults, taken = Detector(Batched(detector()._predictor.checkpoint)), [], count()
     inputs = [scene_photo(seed=n) if n % 3 else b"broken" for n in range(9)]
     expected = detector()([each for each in inputs if not isinstance(each, bytes)])
     assert list(batched.stream(inputs, on_fault=faults.append)) == expected

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from data_pipelines.formats.instances import Instance
 from data_pipelines.scene import NONE
 from data_pipelines.taxonomy import Category, Taxonomy, Verb
-from diabolo_jax.inference.postprocess import fill
+from diabolo_jax.inference.postprocess import postprocess
 from diabolo_jax.inference.result import Result
 from diabolo_jax.settings import Thresholds
 from diabolo_jax.structures import Detections, PaddedPredictions, Triplets
@@ -37,7 +37,7 @@ INSTANCES = Detections(
 
 def result_of(triplets, threshold=0.5, instances=INSTANCES):
     found, blank = PaddedPredictions(instances, triplets), Result("a.jpg", 640, 160)
-    return fill(blank, found, (64, 32), DOGS, Thresholds.all_at(threshold))
+    return postprocess(blank, (64, 32), DOGS, Thresholds.all_at(threshold), None, found)
 
 
 def rows(agent=(0,) * 5, roles=None):
@@ -102,7 +102,7 @@ def test_a_faint_instance_is_kept_only_as_the_target_of_a_passing_triplet():
     triplets = Triplets(np.zeros((5, 5)), np.full((5, 3, 3), NONE), np.zeros((5, 3, 3)))
     triplets.targets[1, HIT], triplets.scores[1, HIT] = (0, 2, 3), (0.9, 0.8, 0.1)
     found, blank = PaddedPredictions(instances, triplets), Result("a.jpg", 640, 160)
-    result = fill(blank, found, (64, 32), DOGS, Thresholds(0.4, target_share=0.5))
+    result = postprocess(blank, (64, 32), DOGS, Thresholds(0.4, target_share=0.5), None, found)
     assert [each.score for each in result.instances] == [0.9, 0.29]
     assert [(each.verb, each.target) for each in result.interactions] == [("hit", 1)]
     assert len(fill(blank, found, (64, 32), DOGS, Thresholds(0.4)).instances) == 1

@@ -21,7 +21,7 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "diabolo"
 
 
-def was_traced(factor, identity=None):
+def was_traced(factor, key=None):
     """Multiplies through the cache, and checks the product."""
     traced = []
 
@@ -29,7 +29,7 @@ def was_traced(factor, identity=None):
         traced.append(factor)
         return jax.jit(lambda values: values * factor).lower(VALUES)
 
-    program = cached_program(identity or factor, data_mesh(), lower)
+    program = cached_program(key or factor, data_mesh(), lower)
     np.testing.assert_array_equal(program(VALUES), VALUES * factor)
     return bool(traced)
 
@@ -38,11 +38,15 @@ def test_each_program_is_traced_once(cache):
     assert [was_traced(factor) for factor in (2, 3, 2, 3)] == [True, True, False, False]
 
 
-def test_changed_source_is_traced_again_and_compiled_only_if_it_differs(cache, monkeypatch):
-    for source, factor, compiled in ((b"first", 2, 1), (b"a comment", 2, 1), (b"a change", 3, 2)):
-        monkeypatch.setattr(programs, "_source", lambda source=source: [source])
+def test_changed_source_gets_its_own_program(cache, monkeypatch):
+    for source, factor in (("first", 2), ("a change", 3)):
+        monkeypatch.setattr(programs, "SOURCE", [source])
         assert was_traced(factor, "the same")
-        assert len(list(cache.rglob("*.gz"))) == compiled
+
+
+def test_several_hosts_each_compile_their_own(cache, monkeypatch):
+    monkeypatch.setattr(jax, "process_count", lambda: 2)
+    assert [was_traced(2), was_traced(2)] == [True, True]
 
 
 def test_other_libraries_or_options_get_their_own_program(cache, monkeypatch):
@@ -54,10 +58,9 @@ def test_other_libraries_or_options_get_their_own_program(cache, monkeypatch):
     assert len(list(cache.rglob("*.gz"))) == 3
 
 
-@pytest.mark.parametrize("pattern", ["*.gz", "*.txt"])
-def test_a_damaged_entry_is_replaced(cache, pattern):
+def test_a_damaged_entry_is_replaced(cache):
     was_traced(2)
-    (path,) = cache.rglob(pattern)
+    (path,) = cache.rglob("*.gz")
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 1
     path.write_bytes(content)

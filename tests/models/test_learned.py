@@ -13,8 +13,6 @@ from data_pipelines.datasets.drawn import TAXONOMY, draw_scene
 from data_pipelines.media.photos import decode
 from data_pipelines.scene import NONE
 from data_pipelines.taxonomy import Protocol
-from diabolo_jax.checkpoints.model import load_model
-from diabolo_jax.devices import data_mesh
 from diabolo_jax.inference.predictor import Predictor
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.models.heads import learned
@@ -126,8 +124,7 @@ def test_an_empty_photo_gives_nothing_and_a_lone_person_no_target(real):
 
 
 def test_a_crowd_hides_no_target():
-    saved, scene = load_model(FORMATS / "1-learned/export"), draw_scene(4003)
-    predictor = Predictor(saved.model, saved.metadata.settings, data_mesh())
+    predictor, scene = Predictor.load(FORMATS / "1-learned/export"), draw_scene(4003)
     subject, verb, target, _ = next(row for row in scene.interactions if row[2] != NONE)
     role = list(TAXONOMY.role_verbs).index(verb)
     corners = scene.boxes[subject, :2] + np.random.default_rng(0).uniform(0, 20, (60, 2))

@@ -7,16 +7,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from diabolo_jax.checkpoints.model import load_model
-from diabolo_jax.devices import data_mesh
 from diabolo_jax.inference.predictor import Predictor
 
 folder = Path(sys.argv[1])
-model, metadata, _ = load_model(folder / "export")
 scene = np.asarray(Image.open(folder.parent / "scene.png"))
-instances, triplets = Predictor(model, metadata.settings, data_mesh())(
-    scene[None], np.float32([scene.shape[:2]])
-)
+instances, triplets = Predictor.load(folder / "export")(scene[None], np.float32([scene.shape[:2]]))
 found = instances._asdict() | triplets._asdict() | {"scores": instances.scores}
 found["triplet_scores"] = triplets.scores
 rows = (

@@ -1,4 +1,4 @@
-"""The engine's quick second start. `tests/checkpoints/test_formats.py` checks what it finds."""
+"""The predictor's quick second start. `tests/checkpoints/test_formats.py` checks what it finds."""
 
 import subprocess
 import sys
@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from diabolo_jax.inference.engine import Engine
+from diabolo_jax.inference.predictor import Predictor
 from tests.checkpoints.kept import EXPORT, WORKDIR, edited, expected, scene_batch
 
 
@@ -18,12 +18,12 @@ class TracedError(Exception):
 @pytest.fixture
 def warm(monkeypatch):
     """The stored model's program is in the cache, and tracing another raises."""
-    Engine.load(EXPORT)(*scene_batch())
+    Predictor.load(EXPORT)(*scene_batch())
 
     def trace(*_):
         raise TracedError
 
-    monkeypatch.setattr(Engine, "_lower", trace)
+    monkeypatch.setattr(Predictor, "lower", trace)
 
 
 @pytest.mark.parametrize(
@@ -32,11 +32,11 @@ def warm(monkeypatch):
 def test_a_second_process_neither_traces_nor_imports_what_is_slow(warm, model, unneeded):
     script = f"""
 import logging, sys
-from diabolo_jax.inference.engine import Engine
+from diabolo_jax.inference.predictor import Predictor
 from tests.checkpoints.kept import scene_batch
 
-print(Engine.load(sys.argv[1])(*scene_batch()).instances.scores[0, 0])
-assert not sys.modules.keys() & {unneeded | {"diabolo_jax.inference.predictor"}}
+print(Predictor.load(sys.argv[1])(*scene_batch()).detections.scores[0, 0])
+assert not sys.modules.keys() & {unneeded | {"diabolo_jax.models.diabolo"}}
 assert not logging.root.handlers
 """
     printed = subprocess.check_output([sys.executable, "-c", script, model], cwd=EXPORT.parents[4])
@@ -50,8 +50,8 @@ def test_other_weights_share_the_program_and_not_the_results(warm, tmp_path):
     save_file(tensors, path)
     scores = expected()["scores"]
     lowered = 1 / (1 + (1 / scores - 1) * np.exp(3))
-    found = Engine.load(path.parent)(*scene_batch())
-    np.testing.assert_allclose(found.instances.scores[0], lowered, atol=2e-3)
+    found = Predictor.load(path.parent)(*scene_batch())
+    np.testing.assert_allclose(found.detections.scores[0], lowered, atol=2e-3)
 
 
 @pytest.mark.parametrize(
@@ -65,4 +65,4 @@ def test_other_weights_share_the_program_and_not_the_results(warm, tmp_path):
 )
 def test_what_changes_the_results_gets_another_program(warm, tmp_path, change):
     with pytest.raises(TracedError):
-        Engine.load(edited(EXPORT, tmp_path / "export", change))(*scene_batch())
+        Predictor.load(edited(EXPORT, tmp_path / "export", change))(*scene_batch())
