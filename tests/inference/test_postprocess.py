@@ -105,4 +105,4 @@ def test_a_faint_instance_is_kept_only_as_the_target_of_a_passing_triplet():
     result = postprocess(blank, (64, 32), DOGS, Thresholds(0.4, target_share=0.5), None, found)
     assert [each.score for each in result.instances] == [0.9, 0.29]
     assert [(each.verb, each.target) for each in result.interactions] == [("hit", 1)]
-    assert len(fill(blank, found, (64, 32), DOGS, Thresholds(0.4)).instances) == 1
+    assert len(postprocess(blank, (64, 32), DOGS, Thresholds(0.4), None, found).instances) == 1
