@@ -4,18 +4,20 @@ import errno
 import io
 import json
 import os
+import shutil
 import stat
 import sys
 import time
+import uuid
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from data_pipelines.errors import UserError
 from data_pipelines.storage import in_bucket
-from diabolo_jax.drafts import Draft
 
+DESCRIPTORS = Path("/proc/self/fd")
 UPLOAD_SECONDS = 30
 
 _only_new: set[Path] = set()
@@ -25,9 +27,24 @@ _only_new: set[Path] = set()
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is whole. A link is followed."""
     with naming(path):
-        write = _uploading if in_bucket(path) else _streaming if is_stream(path) else _drafting
-        with write(path) as file:
-            yield file
+        if in_bucket(path):  # It shows an object only once all of it has arrived.
+            yield (content := io.BytesIO())
+            try:
+                path.write_bytes(content.getvalue())
+            except Exception as error:  # Each of epath's backends has errors of its own.
+                raise UserError(f"Cannot write {path}: {error}. Check your access to it.") from None
+        elif is_stdout(path):  # Opened anew, it would write over what is printed.
+            sys.stdout.flush()
+            yield sys.stdout.buffer
+        elif is_stream(path):
+            with path.open("ab") as file:
+                yield file
+        else:
+            target = path.resolve()
+            with TemporaryFile(target.parent) as temporary:
+                with temporary.path.open("wb") as file:
+                    yield file
+                temporary.publish(target, replace=target not in _only_new)
 
 
 @contextmanager
@@ -68,25 +85,51 @@ def naming(path: Path) -> Iterator[None]:
         raise UserError(f"Cannot write {path}: {error.strerror or error}. {cure}.") from None
 
 
-@contextmanager
-def reporting_stop(path: Path) -> Iterator[None]:
-    """Notes on Ctrl-C or SIGTERM what became of `path`."""
-
-    def version() -> int | None:
-        return path.stat().st_mtime_ns if os.path.exists(path) else None  # noqa: PTH110
-
-    before = version()
-    try:
-        yield
-    except KeyboardInterrupt as stop:
-        state = "is not written" if version() == before else "holds what was finished"
-        stop.add_note(f"Stopped. {path} {state}.")
-        raise
-
-
 def write_json(path: Path, content: object) -> None:
     with replacing(path) as file:
         file.write(f"{json.dumps(content, indent=2)}\n".encode())
+
+
+class TemporaryFile(AbstractContextManager):
+    """On the filesystem of `folder`, which need not exist yet. Unless published, it is discarded.
+
+    Where Linux can, it has no name at all, so that not even SIGKILL leaves a part behind.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        folder = next(each for each in (folder, *folder.parents) if each.exists())
+        self._hidden = folder / f".{uuid.uuid4().hex}.partial"
+        try:
+            flags = os.O_TMPFILE if DESCRIPTORS.is_dir() else 0
+            self.descriptor = os.open(folder, flags | os.O_WRONLY, 0o666)
+            self.path = DESCRIPTORS / str(self.descriptor)
+        except (AttributeError, OSError):
+            self.descriptor = os.open(self._hidden, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o666)
+            self.path = self._hidden
+
+    def publish(self, path: Path, replace: bool) -> None:
+        """Without `replace`, raises `FileExistsError` if the name is taken, and may be retried."""
+        os.fsync(self.descriptor)  # A network filesystem may report only here that it is full.
+        with suppress(FileExistsError):  # A file in the folder's place is reported below.
+            path.parent.mkdir(parents=True)
+        if not self._hidden.exists():
+            # Only with a descriptor, which is then ignored, does Python follow the link in /proc.
+            os.link(self.path, self._hidden, src_dir_fd=self.descriptor)
+        if replace:
+            with suppress(OSError):
+                shutil.copymode(path, self._hidden)
+                os.chown(self._hidden, -1, path.stat().st_gid)
+                os.chown(self._hidden, path.stat().st_uid, -1)
+        else:
+            with suppress(OSError):  # Also where the filesystem has no hard links.
+                return os.link(self._hidden, path)
+            if os.path.lexists(path):
+                raise FileExistsError(errno.EEXIST, "it has appeared meanwhile, and is kept")
+        self._hidden.replace(path)
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self.descriptor)
+        self._hidden.unlink(missing_ok=True)
 
 
 class GrowingFile:
@@ -97,13 +140,21 @@ class GrowingFile:
         self._replace()
 
     def write(self, data: bytes) -> None:
+        """All of it or none."""
         if in_bucket(self._path):
             self._content += data
             if time.monotonic() > self._replaced + UPLOAD_SECONDS:
                 self._replace()
-        else:
-            with naming(self._path):
-                _append(self._path, data)
+            return
+        with naming(self._path):
+            size = self._path.stat().st_size
+            try:
+                with self._path.open("ab") as file:
+                    file.write(data)
+            except BaseException:
+                with suppress(OSError):
+                    os.truncate(self._path, size)
+                raise
 
     def flush(self) -> None:
         """What has been written then outlasts the machine."""
@@ -116,45 +167,3 @@ class GrowingFile:
         with replacing(self._path) as file:
             file.write(self._content)
         self._replaced = time.monotonic()
-
-
-def _append(path: Path, data: bytes) -> None:
-    """All of it or none."""
-    size = path.stat().st_size
-    try:
-        with path.open("ab") as file:
-            file.write(data)
-    except BaseException:
-        with suppress(OSError):
-            os.truncate(path, size)
-        raise
-
-
-@contextmanager
-def _uploading(path: Path) -> Iterator[BinaryIO]:
-    """A bucket shows an object only once all of it has arrived."""
-    file = io.BytesIO()
-    yield file
-    try:
-        path.write_bytes(file.getvalue())
-    except Exception as error:  # Each of epath's backends has errors of its own.
-        raise UserError(f"Cannot write {path}: {error}. Check your access to it.") from error
-
-
-@contextmanager
-def _streaming(path: Path) -> Iterator[BinaryIO]:
-    if is_stdout(path):  # Opened anew, it would write over what is printed.
-        sys.stdout.flush()
-        yield sys.stdout.buffer
-    else:
-        with path.open("ab") as file:
-            yield file
-
-
-@contextmanager
-def _drafting(path: Path) -> Iterator[BinaryIO]:
-    target = path.resolve()
-    with closing(Draft(target.parent)) as draft:
-        with draft.path.open("wb") as file:
-            yield file
-        draft.publish(target, replace=target not in _only_new)

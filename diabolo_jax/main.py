@@ -1,13 +1,15 @@
 """The `diabolo` program: it parses the flags, runs a command, and reports a user's mistake."""
 
 import importlib
+import runpy
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from data_pipelines.errors import UserError
 from diabolo_jax.cli.flags import OVERRIDE, box_source, build_parser, split_overrides
-from diabolo_jax.cli.outputs import claimed
+from diabolo_jax.cli.outputs import guarding_outputs
 from diabolo_jax.process import Terminated, outlive_readers, tune_process, unwinding_on_sigterm
 
 WITHOUT_CONFIG = ("predict", "export")
@@ -30,9 +32,26 @@ def dispatch(arguments: Sequence[str]) -> None:
     if "boxes" in flags:
         flags.boxes = box_source(flags)
     tune_process()
+    flags.imports = [path for name in flags.imports if (path := _import(name))]
     # Only the command that runs is imported, so that help and mistakes are answered at once.
-    with claimed(flags):
+    with guarding_outputs(flags):
         importlib.import_module(f"diabolo_jax.cli.{flags.command}").run(flags)
+
+
+def _import(name: str) -> Path | None:
+    """Runs the user's file or module. Returns its file, which a namespace package lacks."""
+    try:
+        path = Path(name).expanduser()
+        if path.suffix == ".py" or path.parent != Path():
+            runpy.run_path(str(path))
+            return path
+        file = getattr(importlib.import_module(name), "__file__", None)
+        return Path(file) if file else None
+    except Exception as error:  # It is the user's own code.
+        raise UserError(
+            f"--import={name} failed with {type(error).__name__}: {error}\n"
+            "Give a Python file or an installed module that runs without error."
+        ) from error
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

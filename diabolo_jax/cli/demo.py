@@ -1,4 +1,4 @@
-"""`diabolo demo`: the real training path, on scenes that are drawn on the spot."""
+"""`diabolo demo`: the real training path, on synthetic scenes."""
 
 import shlex
 from argparse import Namespace
@@ -21,7 +21,7 @@ GAP, TEXT_SIZE = 16, 22
 
 def run(flags: Namespace) -> None:
     settings, workdir = read_settings(flags.config, flags.overrides), flags.workdir
-    print("The demo trains a tiny model on drawn scenes. Its scores say nothing about real photos.")
+    print("The demo trains a tiny model on synthetic scenes. Its scores say nothing about photos.")
     train(settings, workdir)
     show_predictions(workdir)
     model, scenes = shlex.quote(str(workdir)), shlex.quote(str(workdir / SCENES))
@@ -46,7 +46,7 @@ def show_predictions(workdir: Path) -> None:
     pictures = [result.draw(TEXT_SIZE) for result in Detector.load(workdir).stream(paths)]
     step = pictures[0].width + GAP
     row = Image.new("RGBA", (len(pictures) * step - GAP, pictures[0].height))
-    for place, picture in enumerate(pictures):
-        row.paste(picture, (place * step, 0))
+    for index, picture in enumerate(pictures):
+        row.paste(picture, (index * step, 0))
     with replacing(workdir / PICTURE) as file:
         row.save(file, "PNG")

@@ -10,6 +10,7 @@ from data_pipelines.formats.boxes.source import BoxSource
 
 OVERRIDE = "--config."
 OVERRIDE_HELP = "Any key of the config can be set with --config.KEY=VALUE."
+IMPORT_HELP = "first run your own code, which registers a head, detector or dataset; repeatable"
 MODEL_HELP = "a work folder, an export, or hf://OWNER/NAME"
 
 
@@ -17,8 +18,13 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}. See `{self.prog} --help`.")
 
-    def add_file(self, flag: str, purpose: str) -> None:
-        self.add_argument(flag, metavar="FILE", type=local_path, help=purpose)
+    def add_path(self, flag: str, metavar: str, purpose: str, **options: Any) -> None:
+        self.add_argument(flag, metavar=metavar, type=local_path, help=purpose, **options)
+
+    def add_output(self, flag: str, purpose: str) -> None:
+        """A file that is checked and locked before the command's work."""
+        self.add_path(flag, "FILE", purpose)
+        self.get_default("outputs").append(flag.removeprefix("--"))
 
     def add_overwrite(self, what: str = "an output file that exists") -> None:
         self.add_argument("--overwrite", action="store_true", help=f"replace {what}")
@@ -48,35 +54,34 @@ def count(text: str) -> int:
 def build_parser() -> Parser:
     parser = Parser(
         prog="diabolo",
-        description="Find the people in photos, what each is doing, and to what or whom.",
+        description="Human-object interaction (HOI) detection: who does what, to what or whom.",
         epilog="With no command, it trains.",
     )
     parser.add_argument("--version", action=PrintVersion, nargs=0, help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for add_flags in (_demo, _prepare, _train, _evaluate, _predict, _export, _compare, _score):
         name, purpose = add_flags.__name__.removeprefix("_"), add_flags.__doc__
-        add_flags(commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False))
+        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        command.set_defaults(outputs=[], imports=[])
+        add_flags(command)
+        command.add_argument(
+            "--import", dest="imports", metavar="FILE|MODULE", action="append", help=IMPORT_HELP
+        )
     return parser
 
 
 def _demo(parser: Parser) -> None:
-    """Train and score a tiny model on drawn scenes."""
+    """Train and score a tiny model on synthetic scenes."""
     parser.epilog = OVERRIDE_HELP
     parser.set_defaults(config="demo")
-    parser.add_argument(
-        "--workdir",
-        metavar="DIR",
-        type=local_path,
-        default="runs/demo",
-        help="default: %(default)s",
-    )
+    parser.add_path("--workdir", "DIR", "default: %(default)s", default="runs/demo")
 
 
 def _prepare(parser: Parser) -> None:
     """Write the TFRecords that a config needs, and draw a sheet of its labels."""
     _add_config(parser)
     parser.add_argument("--download", action="store_true", help="fetch what is missing first")
-    parser.add_file("--sheet", "where to draw the labels; default: beside the records")
+    parser.add_output("--sheet", "where to draw the labels; default: beside the records")
     parser.add_overwrite("a picture that is no earlier sheet")
 
 
@@ -106,17 +111,15 @@ def _evaluate(parser: Parser) -> None:
     """Score a model on its evaluation split."""
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     _add_scoring(parser)
-    parser.add_file("--rows", "save the rows: .json or .pkl")
-    parser.add_file("--report", "default: in the work folder")
+    parser.add_output("--rows", "save the rows: .json or .pkl")
+    parser.add_output("--report", "default: in the work folder")
 
 
 def _predict(parser: Parser) -> None:
     """Find the interactions in photos, folders and videos."""
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
-    parser.add_argument(
-        "inputs", metavar="INPUT", nargs="+", type=local_path, help="a photo, folder or video"
-    )
-    parser.add_file("--output", "default: standard output")
+    parser.add_path("inputs", "INPUT", "a photo, folder or video", nargs="+")
+    parser.add_output("--output", "default: standard output")
     parser.add_overwrite()
     parser.add_argument(
         "--format",
@@ -124,13 +127,8 @@ def _predict(parser: Parser) -> None:
         default="jsonl",
         help="JSON Lines, or tasks to correct in Label Studio",
     )
-    parser.add_argument("--draw", metavar="DIR", type=local_path, help="draw the results there")
-    parser.add_argument(
-        "--frames",
-        metavar="DIR",
-        type=local_path,
-        help="save a video's frames there, as photos to label",
-    )
+    parser.add_path("--draw", "DIR", "draw the results there")
+    parser.add_path("--frames", "DIR", "save a video's frames there, as photos to label")
     _add_boxes(parser, "FILE", "use another detector's boxes")
     parser.add_argument(
         "--threshold", metavar="T", type=float, help="from 0 to 1; default: the model's own"
@@ -143,7 +141,7 @@ def _predict(parser: Parser) -> None:
 def _export(parser: Parser) -> None:
     """Write a model to a folder that can be shared."""
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
-    parser.add_argument("folder", metavar="DIR", type=local_path, help="a new or empty folder")
+    parser.add_path("folder", "DIR", "a new or empty folder")
     parser.add_overwrite("an earlier export in DIR")
     parser.add_argument(
         "--format",
@@ -163,12 +161,10 @@ def _compare(parser: Parser) -> None:
 
 def _score(parser: Parser) -> None:
     """Score prediction rows by V-COCO's or H2O's rules."""
-    parser.add_argument(
-        "rows", metavar="ROWS", type=local_path, help="a .json or .pkl file, or predict's lines"
-    )
+    parser.add_path("rows", "ROWS", "a .json or .pkl file, or predict's lines")
     parser.epilog = "In place of the two label files, name a split with --config.data.KEY=VALUE."
     _add_labels(parser)
-    parser.add_file("--json", "save the scores")
+    parser.add_output("--json", "save the scores")
     parser.add_overwrite()
 
 
@@ -180,7 +176,7 @@ def _add_config(parser: Parser) -> None:
 def _add_scoring(parser: Parser) -> None:
     parser.epilog = "The data and predict keys can be set with --config.KEY=VALUE."
     _add_boxes(parser, "true|FILE", "use the true boxes, or another detector's")
-    parser.add_file("--json", "save the scores")
+    parser.add_output("--json", "save the scores")
     parser.add_overwrite()
 
 
@@ -207,8 +203,8 @@ def box_source(flags: argparse.Namespace) -> BoxSource | None:
 
 
 def _add_labels(parser: Parser) -> None:
-    for flag, content in (("--instances", "the true boxes"), ("--interactions", "the true verbs")):
-        parser.add_argument(flag, metavar="FILE", type=local_path, help=content)
+    parser.add_path("--instances", "FILE", "the true boxes")
+    parser.add_path("--interactions", "FILE", "the true verbs")
     parser.add_argument("--scenario", choices=("original", "objectness"), default="original")
 
 

@@ -11,16 +11,8 @@ from pathlib import Path
 import platformdirs
 
 from data_pipelines.errors import UserError
-from diabolo_jax.drafts import Draft
-from diabolo_jax.files import is_stream, naming, only_new, reporting_stop
+from diabolo_jax.files import TemporaryFile, is_stream, naming, only_new
 
-WRITTEN = {
-    "prepare": ("sheet",),
-    "predict": ("output",),
-    "evaluate": ("json", "rows", "report"),
-    "compare": ("json",),
-    "score": ("json",),
-}
 ENDINGS = {
     "jsonl": (".jsonl", ".ndjson", ".json"),
     "label-studio": (".json",),
@@ -44,26 +36,25 @@ SHEET_SIGNATURE = "diabolo prepare"
 
 
 @contextmanager
-def claimed(flags: Namespace) -> Iterator[None]:
-    names = WRITTEN.get(flags.command, ())
-    outputs = {name: path for name in names if (path := getattr(flags, name))}
+def guarding_outputs(flags: Namespace) -> Iterator[None]:
+    outputs = {name: path for name in flags.outputs if (path := getattr(flags, name))}
     with ExitStack() as held:
-        claims: set[Path] = set()
+        targets: set[Path] = set()
         for name, path in outputs.items():
             with naming(path):
                 if is_stream(path):
                     continue
-                if path.resolve() in claims:
+                if path.resolve() in targets:
                     raise UserError(f"Two flags name {path}. Give each its own file.")
-                claims.add(path.resolve())
-                held.enter_context(exclusive(path))
+                targets.add(path.resolve())
+                held.enter_context(locked(path))
                 if not _check(name, path, flags):
                     held.enter_context(only_new(path))
         yield
 
 
 @contextmanager
-def exclusive(path: Path) -> Iterator[None]:
+def locked(path: Path) -> Iterator[None]:
     """Refuses a second run on `path`, and says what became of it if this run is interrupted.
 
     The lock lies in the user's cache, so that a killed run leaves nothing beside its output.
@@ -84,6 +75,22 @@ def exclusive(path: Path) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def reporting_stop(path: Path) -> Iterator[None]:
+    """Notes on Ctrl-C or SIGTERM what became of `path`."""
+
+    def version() -> int | None:
+        return path.stat().st_mtime_ns if os.path.exists(path) else None  # noqa: PTH110
+
+    before = version()
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        state = "is not written" if version() == before else "holds what was finished"
+        stop.add_note(f"Stopped. {path} {state}.")
+        raise
+
+
 def _check(name: str, path: Path, flags: Namespace) -> bool:
     """Raises unless the flag `name` may write `path`. Returns whether it may replace a file."""
     if path.is_dir():
@@ -98,8 +105,8 @@ def _check(name: str, path: Path, flags: Namespace) -> bool:
         raise UserError(f"--{name}={path} exists. Name another file, or add --overwrite.")
     if exists and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, "it is read-only")
-    Draft(path.resolve().parent).close()
-    return replace
+    with TemporaryFile(path.resolve().parent):  # The folder takes a file.
+        return replace
 
 
 def _check_ending(name: str, path: Path, endings: tuple[str, ...]) -> None:

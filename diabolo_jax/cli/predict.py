@@ -58,9 +58,8 @@ def run(flags: Namespace) -> None:
     if faults.count:
         raise UserError(f"Done, but for {faults.count:,} of the inputs, named above.")
     if not found_any and flags.threshold is None:
-        levels = ", ".join(
-            f"{key} {x:.2g}" for key, x in [*asdict(detector.thresholds).items()][:3]
-        )
+        first = [*asdict(detector.thresholds).items()][:3]
+        levels = ", ".join(f"{key} {value:.2g}" for key, value in first)
         _say(f"Nothing passed the model's thresholds ({levels}). A lower --threshold shows more.")
 
 

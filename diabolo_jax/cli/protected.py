@@ -35,7 +35,8 @@ def refuse_input(output: Path, flags: Namespace) -> None:
 def _inputs(flags: Namespace) -> Iterator[Path]:
     """A folder among them stands for all that is in it."""
     given = vars(flags)
-    files = ["config", "instances", "interactions", *(["rows"] * (flags.command == "score"))]
+    yield from flags.imports
+    files = {"config", "instances", "interactions", "rows"}.difference(flags.outputs)
     yield from (Path(given[name]).expanduser() for name in files if given.get(name))
     for path in given.get("inputs", ()):
         yield from (Path(each) for each in find_files(path) if isinstance(each, str))

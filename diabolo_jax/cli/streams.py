@@ -4,33 +4,34 @@ import json
 import os
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from itertools import chain, groupby
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from data_pipelines.errors import UserError
-from diabolo_jax.files import GrowingFile, is_stream, replacing, reporting_stop
+from diabolo_jax.cli.outputs import reporting_stop
+from diabolo_jax.files import GrowingFile, is_stream, replacing
 from diabolo_jax.inference.result import Result
-from diabolo_jax.visualization.output_folder import DRAWN_VIDEO, OutputFolder
+from diabolo_jax.visualization.output_folder import DRAWN_PHOTO, DRAWN_VIDEO, FRAME, OutputFolder
 
-T = TypeVar("T")
 Json = dict[str, Any]
 OnFault = Callable[[UserError], object]
 
 
 def drawing(
-    results: Iterable[Result], gallery: OutputFolder, on_fault: OnFault
+    results: Iterable[Result], folder: OutputFolder, on_fault: OnFault
 ) -> Generator[Result, None, None]:
     """Passes every result on, and draws those that can be. Closing it drops an unfinished video."""
     by_file = groupby(results, lambda result: (str(result.image), result.frame is not None))
     for (source, is_video), of_one_file in by_file:
         if is_video:
-            yield from _drawing_video(of_one_file, gallery, source, on_fault)
-            continue
-        for result in of_one_file:
+            yield from _drawing_video(of_one_file, folder, source, on_fault)
+        for result in of_one_file:  # Of a video, what is left after a fault.
             yield result
-            _succeeds(lambda x: gallery.save_drawing(x.draw(), str(x.image)), result, on_fault)
+            if not is_video:
+                with _catching(on_fault):
+                    folder.file(source, DRAWN_PHOTO).save(result.draw())
 
 
 def to_line(
@@ -43,11 +44,10 @@ def to_line(
     line, source = result.to_json(), str(result.image)
     line["image"] = _path_from(output, source)
     if frames and result.frame is not None:
-        try:
-            saved = frames.save_frame(result.photo(), source, result.frame)
+        with _catching(on_fault):
+            photo = result.photo()
+            saved = frames.file(source, f".{result.frame:06}{FRAME}", photo.tobytes()).save(photo)
             line |= {"image": _path_from(output, str(saved)), "group": line["image"]}
-        except UserError as fault:
-            on_fault(fault)
     return line
 
 
@@ -58,52 +58,46 @@ def write_items(items: Iterator[Json], output: Path | None, as_list: bool) -> No
     """
     # A name that is not UTF-8 comes out in JSON's own escapes.
     texts = (json.dumps(x, ensure_ascii=False).encode(errors="backslashreplace") for x in items)
-    pieces = _listed(texts) if as_list else (text + b"\n" for text in texts)
-    if not (first := next(pieces, None)):
+    if not (first := next(texts, None)):
         return
-    if output and not as_list and not output.exists():
-        growing = GrowingFile(output, first)
+    pieces: Iterator[bytes] = (text + b"\n" for text in chain([first], texts))
+    if as_list:
+        pieces = chain([b"[\n" + first], (b",\n" + text for text in texts), [b"\n]\n"])
+    elif output and not output.exists():
+        growing = GrowingFile(output, next(pieces))
         for piece in pieces:
             growing.write(piece)
         return growing.flush()
     with replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
-        for piece in chain([first], pieces):
+        for piece in pieces:
             file.write(piece)
             file.flush()
 
 
 def _drawing_video(
-    frames: Iterator[Result], gallery: OutputFolder, source: str, on_fault: OnFault
+    frames: Iterator[Result], folder: OutputFolder, source: str, on_fault: OnFault
 ) -> Iterator[Result]:
     from diabolo_jax.visualization.video_writer import VideoWriter
 
-    place = gallery.place(source, DRAWN_VIDEO)
-    with reporting_stop(place.path), closing(VideoWriter(place)) as video:
+    output = folder.file(source, DRAWN_VIDEO)
+    with reporting_stop(output.path), closing(VideoWriter(output)) as video:
         for result in frames:
             yield result
-            if not _succeeds(lambda x: video.add(x.draw(), x.time or 0), result, on_fault):
-                break
-        else:
-            _succeeds(VideoWriter.finish, video, on_fault)
-    yield from frames
+            try:
+                video.add(result.draw(), result.time or 0)
+            except UserError as fault:
+                on_fault(fault)
+                return
+        with _catching(on_fault):
+            video.finish()
 
 
-def _succeeds(action: Callable[[T], object], argument: T, on_fault: OnFault) -> bool:
+@contextmanager
+def _catching(on_fault: OnFault) -> Iterator[None]:
     try:
-        action(argument)
+        yield
     except UserError as fault:
         on_fault(fault)
-        return False
-    return True
-
-
-def _listed(texts: Iterable[bytes]) -> Iterator[bytes]:
-    before = b"[\n"
-    for text in texts:
-        yield before + text
-        before = b",\n"
-    if before == b",\n":
-        yield b"\n]\n"
 
 
 def _path_from(output: Path | None, path: str) -> str:

@@ -2,7 +2,6 @@
 
 import math
 import re
-from dataclasses import dataclass
 
 import jinja2
 import msgspec
@@ -15,18 +14,15 @@ MARKUP = re.compile(r"[\\`*_{}\[\]<>()#+!|~&$@]|[.:](?=\S)")
 """What Markdown, HTML, formulas, emoji codes or automatic links would act on within a line."""
 
 
-@dataclass(frozen=True)
-class _Metric:
+class _Metric(msgspec.Struct):
     mean: float | None
 
 
-@dataclass(frozen=True)
-class _Detection:
+class _Detection(msgspec.Struct):
     map: float | None
 
 
-@dataclass(frozen=True)
-class RecordedScores:
+class RecordedScores(msgspec.Struct):
     """The part of a work folder's `evaluation.json` that a card needs."""
 
     step: int
@@ -40,16 +36,16 @@ class RecordedScores:
     detection: _Detection | None = None
 
 
-def recorded_scores(stored: Checkpoint) -> RecordedScores | None:
+def recorded_scores(checkpoint: Checkpoint) -> RecordedScores | None:
     """Training's scores, if they are those of these very weights, on their own boxes."""
-    path = stored.folder / EVALUATION
+    path = checkpoint.folder / EVALUATION
     try:
         content = path.read_bytes() if path.exists() else b""
         scores = msgspec.json.decode(content, type=RecordedScores)
     except msgspec.DecodeError:
         return None
     facts = scores.step, scores.init, scores.boxes
-    return scores if facts == (stored.step, stored.metadata.origin, "own") else None
+    return scores if facts == (checkpoint.step, checkpoint.metadata.origin, "own") else None
 
 
 def model_card(metadata: Metadata, scores: RecordedScores | None, stablehlo: bool) -> str:

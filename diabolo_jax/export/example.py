@@ -18,32 +18,30 @@ program = jax.export.deserialize(bytearray((folder / "model.stablehlo").read_byt
 stored = ImageOps.exif_transpose(Image.open(sys.argv[1]))
 colours = stored if stored.mode in ("L", "CMYK") else stored.convert("RGBA")
 with suppress(ImageCms.PyCMSError):
-    profile, srgb = (
-        io.BytesIO(stored.info.get("icc_profile") or b""),
-        ImageCms.createProfile("sRGB"),
-    )
+    profile = io.BytesIO(stored.info.get("icc_profile") or b"")
+    srgb = ImageCms.createProfile("sRGB")
     colours = ImageCms.buildTransform(profile, srgb, colours.mode, "RGB").apply(colours)
 photo = Image.new("RGB", stored.size, "white")
 photo.paste(colours.convert("RGB"), mask=stored.convert("RGBA"))
 
-# It is fitted into a square, top left, on ImageNet's mean colour.
+# It is letterboxed, top left, on ImageNet's mean colour.
 size = model["settings"]["data"]["image_size"]
 width, height = (max(1, side * size // max(photo.size)) for side in photo.size)
-square = np.full((size, size, 3), (124, 116, 104), np.uint8)
-square[:height, :width] = photo.resize((width, height), Image.Resampling.BILINEAR)
+image = np.full((size, size, 3), (124, 116, 104), np.uint8)
+image[:height, :width] = photo.resize((width, height), Image.Resampling.BILINEAR)
 
-batch = jax.jit(program.call)(square[None], np.array([[width, height]], np.float32))
-found = {name: np.asarray(values[0]) for name, values in batch.items()}
+batch = jax.jit(program.call)(image[None], np.array([[width, height]], np.float32))
+outputs = {name: np.asarray(values[0]) for name, values in batch.items()}
 
-boxes = found["boxes"] * np.tile([photo.width / width, photo.height / height], 2)
+boxes = outputs["boxes"] * np.tile([photo.width / width, photo.height / height], 2)
 classes, verbs = model["taxonomy"]["classes"], model["taxonomy"]["verbs"]
 instances = [
     f"{classes[index]} {box.round().astype(int).tolist()}"
-    for index, box in zip(found["classes"], boxes, strict=True)
+    for index, box in zip(outputs["classes"], boxes, strict=True)
 ]
 roles = [f"{verb['name']} ({role})" for verb in verbs for role in verb["roles"]]
-scores = found.get("triplet_scores", np.zeros(0))
+scores = outputs.get("triplet_scores", np.zeros(0))
 for subject, role, rank in np.argwhere(scores > model["thresholds"]["triplets"]):
-    target = found["targets"][subject, role, rank]
+    target = outputs["targets"][subject, role, rank]
     named = instances[subject], roles[role], instances[target] if target >= 0 else "nothing"
     print(f"{scores[subject, role, rank]:.2f}", *named, sep="\t")

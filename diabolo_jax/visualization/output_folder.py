@@ -9,7 +9,7 @@ import hashlib
 import io
 import os
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,7 @@ from typing import Any
 from PIL import Image
 
 from data_pipelines.errors import UserError
-from diabolo_jax.drafts import Draft
-from diabolo_jax.files import naming
+from diabolo_jax.files import TemporaryFile, naming
 
 MARK = "Made by diabolo predict from "
 HEADER_BYTES = 2048
@@ -27,27 +26,7 @@ FRAME = ".frame.jpg"
 MAX_JPEG_SIDE = 65_500
 
 
-class OutputFolder:
-    """A folder that repeats the layout of the inputs, from the deepest folder that holds all."""
-
-    def __init__(self, folder: Path, inputs: Iterable[Path]) -> None:
-        places = [Path(os.path.abspath(path)) for path in inputs]  # noqa: PTH100
-        self._folder = folder
-        self._root = os.path.commonpath([x if x.is_dir() else x.parent for x in places])
-
-    def place(self, source: str, ending: str, content: bytes = b"") -> "Place":
-        digest = hashlib.sha256(os.fsencode(os.path.realpath(source)) + content).hexdigest()
-        plain = self._folder / os.path.relpath(source, self._root)
-        return Place(plain, ending, MARK + digest[:16])
-
-    def save_drawing(self, picture: Image.Image, source: str) -> Path:
-        return self.place(source, DRAWN_PHOTO).save(picture)
-
-    def save_frame(self, photo: Image.Image, source: str, number: int) -> Path:
-        return self.place(source, f".{number:06}{FRAME}", photo.tobytes()).save(photo)
-
-
-class Place:
+class OutputFile:
     """Where one picture goes. Its name is settled last, since another run may share the folder."""
 
     def __init__(self, plain: Path, ending: str, mark: str) -> None:
@@ -63,22 +42,35 @@ class Place:
 
     def save(self, picture: Image.Image) -> Path:
         self.check_size(picture, MAX_JPEG_SIDE)
-        with naming(self.path), closing(Draft(self.path.parent)) as draft:
+        with naming(self.path), TemporaryFile(self.path.parent) as temporary:
             jpeg = encode(picture, "JPEG", quality=92, subsampling=0, comment=self.mark)
-            draft.path.write_bytes(jpeg)
-            return self.publish(draft)
+            temporary.path.write_bytes(jpeg)
+            self.publish(temporary)
+        return self.path
 
-    def publish(self, draft: Draft) -> Path:
+    def publish(self, temporary: TemporaryFile) -> None:
         for number in count(2):
             with suppress(FileExistsError):
-                draft.publish(self.path, replace=False)
-                break
-            if _bears(self.path, self.mark):
+                return temporary.publish(self.path, replace=False)
+            if _has_mark(self.path, self.mark):
                 if self._ending in DRAWN:
-                    draft.publish(self.path, replace=True)
-                break
+                    temporary.publish(self.path, replace=True)
+                return
             self.path = self.path.with_name(f"{self._stem}-{number}{self._ending}")
-        return self.path
+
+
+class OutputFolder:
+    """It repeats the layout of the inputs, from the deepest folder that holds them all."""
+
+    def __init__(self, folder: Path, inputs: Iterable[Path]) -> None:
+        paths = [Path(os.path.abspath(path)) for path in inputs]  # noqa: PTH100
+        self._folder = folder
+        self._root = os.path.commonpath([x if x.is_dir() else x.parent for x in paths])
+
+    def file(self, source: str, ending: str, pixels: bytes = b"") -> OutputFile:
+        digest = hashlib.sha256(os.fsencode(os.path.realpath(source)) + pixels).hexdigest()
+        plain = self._folder / os.path.relpath(source, self._root)
+        return OutputFile(plain, ending, MARK + digest[:16])
 
 
 def encode(picture: Image.Image, format: str, **options: Any) -> bytes:
@@ -89,12 +81,10 @@ def encode(picture: Image.Image, format: str, **options: Any) -> bytes:
 
 
 def is_made_here(path: Path, endings: tuple[str, ...] = DRAWN) -> bool:
-    return path.name.endswith(endings) and _bears(path, MARK)
+    return path.name.endswith(endings) and _has_mark(path, MARK)
 
 
-def _bears(path: Path, mark: str) -> bool:
-    try:
-        with path.open("rb") as file:
-            return mark.encode() in file.read(HEADER_BYTES)
-    except OSError:
-        return False
+def _has_mark(path: Path, mark: str) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return mark.encode() in file.read(HEADER_BYTES)
+    return False

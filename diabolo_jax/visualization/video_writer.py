@@ -1,19 +1,17 @@
 """Writes pictures as an MP4 that browsers play, each at its own time."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from fractions import Fraction
 
 import av
 import numpy as np
-from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace
 from PIL import Image
 
 from data_pipelines.errors import UserError
-from diabolo_jax.drafts import Draft
-from diabolo_jax.files import naming
-from diabolo_jax.visualization.output_folder import Place
+from diabolo_jax.files import TemporaryFile, naming
+from diabolo_jax.visualization.output_folder import OutputFile
 
 TICKS = 90_000
 """In a second."""
@@ -28,73 +26,60 @@ BT709 = 1
 class VideoWriter:
     """The video takes its place at `finish`. If it is closed before that, it is discarded."""
 
-    def __init__(self, place: Place) -> None:
-        self._place, self._opened = place, ExitStack()
-        self._encoder: _Encoder | None = None
+    def __init__(self, output: OutputFile) -> None:
+        self._output, self._opened = output, ExitStack()
+        self._tick, self._gap = -1, TICKS // NOMINAL_RATE
 
     def add(self, picture: Image.Image, seconds: float) -> None:
-        self._place.check_size(picture, MAX_SIDE)
+        self._output.check_size(picture, MAX_SIDE)
+        # The colours are stored at half size, so an odd side repeats its last pixel.
+        odd = (0, picture.height % 2), (0, picture.width % 2), (0, 0)
+        tick = max(round(seconds * TICKS), self._tick + 1)
         with self._naming():
-            self._encoder = self._encoder or self._open()
-            self._encoder.add(picture, seconds)
+            frame = av.VideoFrame.from_ndarray(np.pad(np.asarray(picture), odd, "edge"), "rgb24")
+            frame = frame.reformat(
+                format="yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
+            )
+            if self._tick < 0:
+                self._open(frame.width, frame.height)
+            else:
+                self._gap = tick - self._tick
+            frame.pts = self._tick = tick
+            frame.time_base = Fraction(1, TICKS)
+            self._mux(frame)
 
     def finish(self) -> None:
-        if self._encoder:
-            with self._naming():
-                self._encoder.finish()
-                self._place.publish(self._draft)
+        with self._naming():
+            self._mux(None)
+            self._container.close()
+            self._output.publish(self._temporary)
 
     def close(self) -> None:
         with suppress(av.FFmpegError):
             self._opened.close()
 
-    def _open(self) -> "_Encoder":
-        self._draft = self._opened.enter_context(closing(Draft(self._place.path.parent)))
+    def _open(self, width: int, height: int) -> None:
+        self._temporary = self._opened.enter_context(TemporaryFile(self._output.path.parent))
         # With the index at the front, a browser plays the file before it has all of it.
-        container = av.open(f"file:{self._draft.path}", "w", "mp4", {"movflags": "faststart"})
-        return _Encoder(self._opened.enter_context(container), self._place.mark)
+        container = av.open(f"file:{self._temporary.path}", "w", "mp4", {"movflags": "faststart"})
+        self._container = self._opened.enter_context(container)
+        self._stream = container.add_stream("libx264", NOMINAL_RATE, ENCODING)
+        self._stream.metadata["handler_name"] = self._output.mark
+        codec = self._stream.codec_context
+        codec.width, codec.height = width, height
+        self._stream.time_base = codec.time_base = Fraction(1, TICKS)
+        codec.pix_fmt, codec.color_range = "yuv420p", ColorRange.MPEG
+        codec.colorspace = codec.color_primaries = codec.color_trc = BT709
+
+    def _mux(self, frame: av.VideoFrame | None) -> None:
+        for packet in self._stream.encode(frame):
+            packet.duration = self._gap  # MP4 takes only the last one's word for it.
+            self._container.mux(packet)
 
     @contextmanager
     def _naming(self) -> Iterator[None]:
         try:
-            with naming(self._place.path):
+            with naming(self._output.path):
                 yield
         except av.FFmpegError as error:
-            raise UserError(f"Cannot encode {self._place.path}: {error.strerror}.") from None
-
-
-class _Encoder:
-    def __init__(self, container: OutputContainer, mark: str) -> None:
-        self.container = container
-        self.stream = stream = container.add_stream("libx264", NOMINAL_RATE, ENCODING)
-        stream.metadata["handler_name"] = mark
-        self.codec = codec = stream.codec_context
-        stream.time_base = codec.time_base = Fraction(1, TICKS)
-        codec.pix_fmt, codec.color_range = "yuv420p", ColorRange.MPEG
-        codec.colorspace = codec.color_primaries = codec.color_trc = BT709
-        self.tick, self.gap = -1, TICKS // NOMINAL_RATE
-
-    def add(self, picture: Image.Image, seconds: float) -> None:
-        # The colours are stored at half size, so an odd side repeats its last pixel.
-        odd = (0, picture.height % 2), (0, picture.width % 2), (0, 0)
-        frame = av.VideoFrame.from_ndarray(np.pad(np.asarray(picture), odd, "edge"), "rgb24")
-        tick = max(round(seconds * TICKS), self.tick + 1)
-        if self.tick < 0:
-            self.codec.width, self.codec.height = frame.width, frame.height
-        else:
-            self.gap = tick - self.tick
-        frame = frame.reformat(
-            format="yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
-        )
-        frame.pts = self.tick = tick
-        frame.time_base = Fraction(1, TICKS)
-        self._mux(frame)
-
-    def finish(self) -> None:
-        self._mux(None)
-        self.container.close()
-
-    def _mux(self, frame: av.VideoFrame | None) -> None:
-        for packet in self.stream.encode(frame):
-            packet.duration = self.gap  # MP4 takes only the last one's word for it.
-            self.container.mux(packet)
+            raise UserError(f"Cannot encode {self._output.path}: {error.strerror}.") from None

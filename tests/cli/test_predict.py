@@ -254,11 +254,11 @@ def test_a_stopped_run_keeps_old_files_and_the_lines_of_a_new_one(predict, monke
 def test_a_full_disk_keeps_the_old_picture(name):
     save("a.png")
     write_video(Path("a.mp4"), [scene_photo(seed=seed) for seed in range(3)])
-    results, gallery, faults = [*detector().stream(name)], OutputFolder(Path("out"), [Path()]), []
-    assert [*drawing(results, gallery, faults.append)] == results
+    results, out, faults = [*detector().stream(name)], OutputFolder(Path("out"), [Path()]), []
+    assert [*drawing(results, out, faults.append)] == results
     ((path, content),) = before = contents("out").items()
     with room_for(len(content) - 100):
-        assert [*drawing(results, gallery, faults.append)] == results
+        assert [*drawing(results, out, faults.append)] == results
     assert contents("out").items() == before
     assert [f"{path}: File too large" in str(fault) for fault in faults] == [True]
 
