@@ -41,9 +41,8 @@ def dispatch(arguments: Sequence[str]) -> None:
 def _import(name: str) -> Path | None:
     """Runs the user's file or module. Returns its file, which a namespace package lacks."""
     try:
-        path = Path(name).expanduser()
-        if path.suffix == ".py" or path.parent != Path():
-            runpy.run_path(str(path))
+        if name.endswith(".py") or "/" in name:
+            runpy.run_path(str(path := Path(name).expanduser()))
             return path
         file = getattr(importlib.import_module(name), "__file__", None)
         return Path(file) if file else None

@@ -27,11 +27,11 @@ def drawing(
     for (source, is_video), of_one_file in by_file:
         if is_video:
             yield from _drawing_video(of_one_file, folder, source, on_fault)
-        for result in of_one_file:  # Of a video, what is left after a fault.
+            yield from of_one_file  # What is left after a fault.
+        for result in of_one_file:
             yield result
-            if not is_video:
-                with _catching(on_fault):
-                    folder.file(source, DRAWN_PHOTO).save(result.draw())
+            with _catching(on_fault):
+                folder.file(source, DRAWN_PHOTO).save(result.draw())
 
 
 def to_line(

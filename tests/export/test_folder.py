@@ -40,7 +40,8 @@ def test_an_export_is_its_checkpoint(tmp_path):
     np.testing.assert_equal(load_file(folder / "model.safetensors"), weights_of(trained.module()))
     np.testing.assert_equal(weights_of(exported.module()), weights_of(trained.module()))
     assert exported.step == trained.step
-    assert exported.metadata == replace(trained.metadata, fingerprints={}, exported_step=1500)
+    public = replace(trained.metadata, fingerprints={}, learned=None, exported_step=1500)
+    assert exported.metadata == public
     assert contents(export(folder, tmp_path / "again")) == contents(folder)
 
 
