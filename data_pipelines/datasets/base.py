@@ -55,8 +55,9 @@ class Dataset:
     def source(self, settings: DataSettings, stream: Stream) -> Source:
         """Its records go stale when any label or photo that `scenes` gives has changed."""
         name = self.split(settings, stream)
-        read = cache(lambda: Split(self.taxonomy_for(settings), [*self.scenes(settings, name)]))
-        return Source(f"{settings.dataset}-{name}", (), read, lambda: _digest(read().checked()))
+        taxonomy = self.taxonomy_for(settings)
+        read = cache(lambda: Split(taxonomy, [*self.scenes(settings, name)]).checked())
+        return Source(f"{settings.dataset}-{name}", (), read, lambda: _digest(read()))
 
     def split(self, settings: DataSettings, stream: Stream) -> str:
         if stream == "evaluation":
