@@ -31,7 +31,7 @@ class Labels(NamedTuple):
     verb_weights: Float[Array, " verbs"]
     """How much each verb counts in the learned pairing's losses."""
     has_verbs: Bool[Array, ""]
-    """False in the plain stream, which trains detection only."""
+    """False for detection-only images."""
 
     @property
     def is_instance(self) -> Bool[Array, " instances"]:

@@ -1,13 +1,10 @@
 """The two files beside a stream's TFRecords: the truth, and the manifest that vouches for all."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import msgspec
 from etils import epath
 
-from data_pipelines import arrays
-from data_pipelines.scene import Scene
 from data_pipelines.taxonomy import Taxonomy
 
 FORMAT = 1
@@ -15,6 +12,7 @@ FORMAT = 1
 
 MANIFEST = "manifest.json"
 TRUTH = "truth.msgpack"
+"""Keeps every id and number exactly as it is given, which TFRecords' 32-bit floats cannot."""
 
 
 @dataclass(frozen=True)
@@ -54,16 +52,3 @@ def read_manifest(folder: epath.Path) -> Manifest | None:
     except (OSError, msgspec.DecodeError):
         return None
     return manifest if whole and manifest.format == FORMAT else None
-
-
-def write_manifest(folder: epath.Path, manifest: Manifest) -> None:
-    (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
-
-
-def encode_truth(scenes: Sequence[Scene]) -> bytes:
-    """Keeps every id and number exactly as it is given, which TFRecords' 32-bit floats cannot."""
-    return arrays.encode(scenes)
-
-
-def decode_truth(encoded: bytes) -> list[Scene]:
-    return [Scene(**fields) for fields in arrays.decode(encoded)]

@@ -12,27 +12,17 @@ import numpy as np
 import platformdirs
 from etils import epath
 
-from data_pipelines import datasets, record_cache
+from data_pipelines import arrays, datasets, record_cache
 from data_pipelines.datasets.source import NO_SCORE, Source, Split
 from data_pipelines.errors import MissingDataError, UserError
 from data_pipelines.formats.draft import MISSING_PHOTOS, UNREADABLE_PHOTOS
 from data_pipelines.locks import waiting_lock
-from data_pipelines.manifest import (
-    FORMAT,
-    MANIFEST,
-    TRUTH,
-    Manifest,
-    Shard,
-    decode_truth,
-    encode_truth,
-    read_manifest,
-    write_manifest,
-)
+from data_pipelines.manifest import FORMAT, MANIFEST, TRUTH, Manifest, Shard, read_manifest
 from data_pipelines.record_cache import Edition, Hold
 from data_pipelines.scene import Scene
 from data_pipelines.settings import DataSettings, Stream, batch_sizes
 from data_pipelines.storage import in_bucket, location
-from data_pipelines.summary import Summary, summarise
+from data_pipelines.summary import Summary
 from data_pipelines.taxonomy import Taxonomy
 from data_pipelines.training_labels import rarity
 
@@ -92,7 +82,7 @@ class Records:
 
     @cached_property
     def summary(self) -> Summary:
-        return summarise(self.manifest, self.scenes(), self.settings)
+        return Summary(self.manifest, self.scenes(), self.settings)
 
     @cached_property
     def verb_weights(self) -> np.ndarray:
@@ -100,8 +90,8 @@ class Records:
 
     def scenes(self) -> list[Scene]:
         """The whole truth, without images, in the order of the records."""
-        scenes = decode_truth((self.folder / TRUTH).read_bytes())
-        return [scenes[position] for position in self.positions]
+        truth = arrays.decode((self.folder / TRUTH).read_bytes())
+        return [Scene(**truth[position]) for position in self.positions]
 
 
 def training_streams(settings: DataSettings) -> tuple[Stream, ...]:
@@ -241,7 +231,7 @@ def _build(name: str, split: Split, folder: epath.Path) -> Manifest:
     if not written.scenes and NO_SCORE not in faults:
         reasons = "".join(f"\n{why}, such as {names[0]}" for why, names in faults.items() if names)
         raise UserError(f"{name} has no usable photo. Check data.root.{reasons}")
-    truth = encode_truth(written.scenes)
+    truth = arrays.encode(written.scenes)
     (folder / TRUTH).write_bytes(truth)
     content = b"".join([msgspec.json.encode(split.taxonomy), truth, *written.digests])
     manifest = Manifest(
@@ -259,5 +249,5 @@ def _build(name: str, split: Split, folder: epath.Path) -> Manifest:
         looks=b"".join(written.phashes),
         groups=dict(split.groups),
     )
-    write_manifest(folder, manifest)
+    (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
     return manifest

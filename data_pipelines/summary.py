@@ -1,9 +1,10 @@
 """What a stream's records hold, and what was left out of them or will be left out of training."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from textwrap import fill
+
+import numpy as np
 
 from data_pipelines import training_labels
 from data_pipelines.manifest import Manifest
@@ -16,23 +17,23 @@ CLASSES_SHOWN = 50
 """Longer lists, such as COCO's, would bury the rest."""
 
 
-@dataclass(frozen=True)
 class Summary:
     """`str` gives it as text."""
 
-    name: str
-    photos: int
-    boxes: int
-    classes: Mapping[str, int]
-    """The boxes by class."""
-    subjects: Mapping[str, int]
-    """The interactions by their subject's class."""
-    interactions: Mapping[str, int]
-    """By verb."""
-    faults: Mapping[str, Sequence[str]]
-    """For each reason, a name for every thing that was found wrong."""
-    adjusted: Mapping[str, int]
-    """How much of the labels training changes, by kind. Scoring sees them as given."""
+    def __init__(self, manifest: Manifest, scenes: Sequence[Scene], settings: DataSettings) -> None:
+        taxonomy = manifest.taxonomy
+        classes, verbs = taxonomy.classes, [verb.name for verb in taxonomy.verbs]
+        self.name, self.faults, self.photos = manifest.name, manifest.faults, len(scenes)
+        self.boxes = sum(len(scene.boxes) for scene in scenes)
+        self.classes = _count(classes, (scene.classes for scene in scenes))
+        self.interactions = _count(verbs, (scene.interactions[:, VERB] for scene in scenes))
+        doers = _count(classes, (each.classes[each.interactions[:, SUBJECT]] for each in scenes))
+        self.subjects = {name: doers[name] for name in classes if name in taxonomy.subjects}
+        adjusted: Counter[str] = Counter()
+        for scene in scenes:
+            adjusted.update(_adjustments(scene, taxonomy, settings))
+        self.adjusted = dict(+adjusted)
+        """How much of the labels training changes, by kind. Scoring sees them as given."""
 
     def __str__(self) -> str:
         total = sum(self.interactions.values())
@@ -40,9 +41,9 @@ class Summary:
             f"{self.name}: {self.photos:,} photos, {self.boxes:,} boxes, {total:,} interactions"
         ]
         if len(self.classes) <= CLASSES_SHOWN:
-            lines.append(_counts("class", self.classes))
+            lines.append(_line("class", self.classes))
         if self.interactions:
-            lines += [_counts("subject", self.subjects), _counts("verb", self.interactions)]
+            lines += [_line("subject", self.subjects), _line("verb", self.interactions)]
         for why, names in self.faults.items():
             lines.append(f"  {why}: {len(names):,}")
             lines += [f"    {name}" for name in names[:NAMES_SHOWN]]
@@ -52,35 +53,14 @@ class Summary:
         return "\n".join(lines)
 
 
-def _counts(kind: str, counts: Mapping[str, int]) -> str:
+def _line(kind: str, counts: Mapping[str, int]) -> str:
     text = ", ".join(f"{name}={count:,}" for name, count in counts.items())
     return fill(text, 100, initial_indent=f"  by {kind}: ", subsequent_indent="    ")
 
 
-def summarise(manifest: Manifest, scenes: Sequence[Scene], settings: DataSettings) -> Summary:
-    classes: Counter[int] = Counter()
-    subjects: Counter[int] = Counter()
-    verbs: Counter[int] = Counter()
-    adjusted: Counter[str] = Counter()
-    for scene in scenes:
-        classes.update(scene.classes.tolist())
-        subjects.update(scene.classes[scene.interactions[:, SUBJECT]].tolist())
-        verbs.update(scene.interactions[:, VERB].tolist())
-        adjusted.update(_adjustments(scene, manifest.taxonomy, settings))
-    return Summary(
-        name=manifest.name,
-        photos=len(scenes),
-        boxes=sum(len(scene.boxes) for scene in scenes),
-        classes={name: classes[i] for i, name in enumerate(manifest.taxonomy.classes)},
-        subjects={
-            name: subjects[i]
-            for i, name in enumerate(manifest.taxonomy.classes)
-            if name in manifest.taxonomy.subjects
-        },
-        interactions={verb.name: verbs[i] for i, verb in enumerate(manifest.taxonomy.verbs)},
-        faults=manifest.faults,
-        adjusted=dict(+adjusted),
-    )
+def _count(names: Sequence[str], indices: Iterable[np.ndarray]) -> dict[str, int]:
+    counts = Counter(index for each in indices for index in each.tolist())
+    return {name: counts[index] for index, name in enumerate(names)}
 
 
 def _adjustments(scene: Scene, taxonomy: Taxonomy, settings: DataSettings) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""Takes out of a metadata what would tell on the machine that trained the model."""
+"""Takes out of a model's metadata what would tell on the machine that trained the model."""
 
 import re
 from dataclasses import fields, replace

@@ -112,16 +112,16 @@ def _cure(need: Need, room: float, settings: Settings, mesh: Mesh) -> str:
     """The fewest microbatches that would fit, and a guess at how many would with remat."""
     train, choices = settings.train, possible_microbatches(settings.data, mesh)
 
-    def fewest_parts(share: float) -> int | None:
+    def fewest(share: float) -> int | None:
         whole = need.scratch * train.accumulate * share * MARGIN
-        return next((parts for parts in choices if need.held + whole / parts <= room), None)
+        return next((count for count in choices if need.held + whole / count <= room), None)
 
-    parts, with_remat = fewest_parts(1), None if train.remat else fewest_parts(REMAT_SHARE)
+    count, with_remat = fewest(1), None if train.remat else fewest(REMAT_SHARE)
     remat = f"--config.train.remat=True --config.train.accumulate={with_remat}"
-    if parts:
-        cure = f"To keep the batch, add --config.train.accumulate={parts}."
-        return f"{cure} For larger parts, try {remat}." if with_remat else cure
+    if count:
+        cure = f"To keep the batch, add --config.train.accumulate={count}."
+        return f"{cure} For larger microbatches, try {remat}." if with_remat else cure
     smaller = "lower data.image_size, or choose a smaller model.detector."
     if with_remat:
         return f"To keep the batch, try {remat}. Or else {smaller}"
-    return f"Taking the batch in more parts will not do: {smaller}"
+    return f"Taking the batch in more microbatches will not do: {smaller}"
