@@ -75,7 +75,7 @@ class Predictor:
         # A batch is unpacked once the next has started, so that the devices work meanwhile.
         for (batch, outputs), _next in pairwise(chain(started, [([], None)])):
             arrays, structure = jax.tree.flatten(jax.device_get(outputs))
-            rows = map(structure.unflatten, zip(*arrays, strict=True))
+            rows = (jax.tree.unflatten(structure, row) for row in zip(*arrays, strict=True))
             for each in batch:
                 yield each if isinstance(each, UserError) else each.postprocess(next(rows))
 
@@ -91,19 +91,20 @@ class Predictor:
             self._programs[types] = cached_program(self._cache_key(types), self._mesh, lower)
         return self._programs[types](self._weights, *batch)
 
-    def lower(self, *batch: Any) -> jax.stages.Lowered:
+    def lower(self, images: Array, extents: Array, given: Any = None) -> jax.stages.Lowered:
         """Builds and traces the network, which a start from the cache does without."""
         from diabolo_jax.models.weights import with_weights
 
         model, settings, mesh = self.checkpoint.module(), self.metadata.settings, self._mesh
         dtype = devices.compute_dtype(settings.train.precision, mesh)
 
-        def predict(weights: dict[str, Array], *batch: Any) -> PaddedPredictions:
-            return with_weights(model, weights)(*batch, settings=settings.predict, dtype=dtype)
+        def predict(weights: Any, images: Array, extents: Array, given: Any) -> PaddedPredictions:
+            return with_weights(model, weights)(images, extents, given, settings.predict, dtype)
 
         # With unused weights dropped, two programs that read different ones could lower alike.
         jitted = jax.jit(predict, keep_unused=True, compiler_options=devices.compiler_options(mesh))
-        return jitted.lower(self._weights, *jax.device_put(batch, devices.batch_sharding(mesh)))
+        batch = jax.device_put((images, extents, given), devices.batch_sharding(mesh))
+        return jitted.lower(self._weights, *batch)
 
     @cached_property
     def batch_size(self) -> int:

@@ -54,8 +54,8 @@ def cached_program(key: object, mesh: Mesh, lower: Callable[[], Lowered]) -> Com
     name = hashlib.sha256(repr((key, _machine(mesh))).encode()).hexdigest()
     path = platformdirs.user_cache_path("diabolo") / "programs" / f"{name}.gz"
     with suppress(Exception):  # Gzip's checksum keeps damaged machine code from running.
-        serialised = pickle.loads(gzip.decompress(path.read_bytes()))
-        return deserialize_and_load(*serialised, execution_devices=list(mesh.devices.flat))
+        code, inputs, outputs = pickle.loads(gzip.decompress(path.read_bytes()))
+        return deserialize_and_load(code, inputs, outputs, None, list(mesh.devices.flat))
     program = _compile_afresh(lower())
     with suppress(Exception), replacing(path) as file:
         file.write(gzip.compress(pickle.dumps(serialize(program)), compresslevel=1))
