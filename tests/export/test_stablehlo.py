@@ -38,7 +38,7 @@ def test_the_example_finds_our_triplets_without_this_package(folder, tmp_path):
 import json, runpy, sys
 sys.modules.update(diabolo_jax=None, data_pipelines=None, flax=None)
 sys.argv.pop(0)
-found = runpy.run_path(sys.argv[0], run_name="__main__")["found"]
+found = runpy.run_path(sys.argv[0], run_name="__main__")["outputs"]
 print(json.dumps({name: values.tolist() for name, values in found.items()}))
 """
     command = [sys.executable, "-c", script, folder / "example.py", "a.png"]
