@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from data_pipelines.datasets import DATASETS
 from data_pipelines.errors import UserError
 from data_pipelines.taxonomy import Taxonomy
 from data_pipelines.training_photos import TrainingPhotos
@@ -106,7 +107,7 @@ def _decode(text: str, path: Path) -> Metadata:
         for group, shapes in metadata.layout.items()
     }
     metadata, settings = replace(metadata, layout=layout), metadata.settings
-    if not metadata.learned and settings.data.dataset == "own":
+    if not metadata.learned and DATASETS.get(settings.data.dataset).is_label_file:
         data = replace(settings.data, split_rule="names")
         return replace(metadata, settings=replace(settings, data=data))
     return metadata

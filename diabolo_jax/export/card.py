@@ -6,6 +6,7 @@ import re
 import jinja2
 import msgspec
 
+from data_pipelines.datasets import DATASETS
 from diabolo_jax.checkpoints.history import EVALUATION
 from diabolo_jax.checkpoints.metadata import Metadata
 from diabolo_jax.checkpoints.reading import Checkpoint
@@ -59,6 +60,7 @@ def model_card(metadata: Metadata, scores: RecordedScores | None, stablehlo: boo
     return environment.get_template("card.md.jinja").render(
         metadata=metadata,
         settings=metadata.settings,
+        dataset=DATASETS.get(metadata.settings.data.dataset),
         taxonomy=metadata.taxonomy,
         weights=sum(map(math.prod, metadata.shapes.values())),
         scores=scores,
