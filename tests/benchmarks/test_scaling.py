@@ -5,17 +5,16 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from diabolo_jax.models.depthwise import depthwise
 
 from benchmarks.counting import work
+from diabolo_jax.ops.depthwise import depthwise_conv
 
 CARELESS = """
 import jax, jax.numpy as jnp
 from flax import nnx
 jax.config.update("jax_num_cpu_devices", 4)
 from benchmarks.counting import exchanges, partitioned, strays
-from diabolo_jax.devices import batch_sharding
-from diabolo_jax.devices import data_mesh
+from diabolo_jax.devices import batch_sharding, data_mesh
 
 maps = jax.ShapeDtypeStruct((4, 5, 5, 7), "float32", sharding=batch_sharding(data_mesh()))
 model = nnx.Dict(bias=nnx.Param(jnp.zeros(7)))
@@ -35,7 +34,7 @@ def python(*arguments):
     return subprocess.run([sys.executable, *arguments], cwd=root, capture_output=True, text=True)
 
 
-def test_a_step_in_parts_moves_no_image_or_feature_map():
+def test_a_step_in_microbatches_moves_no_image_or_feature_map():
     done = python(
         "-m",
         "benchmarks.scaling",
@@ -56,7 +55,7 @@ def test_maps_that_are_passed_on_or_summed_are_caught_and_statistics_are_not():
 @pytest.mark.parametrize("stride", [1, 2])
 def test_operations_are_counted_as_on_paper(stride):
     def loss(maps, kernel, matrix):
-        filtered = depthwise(maps, kernel, stride)
+        filtered = depthwise_conv(maps, kernel, stride=stride)
         return jax.lax.scan(lambda x, _: (x @ matrix, None), filtered, length=4)[0].sum()
 
     inputs = np.ones((2, 8, 8, 5), "f"), np.ones((3, 3, 5), "f"), np.ones((5, 5), "f")
