@@ -32,13 +32,13 @@ def dispatch(arguments: Sequence[str]) -> None:
     if "boxes" in flags:
         flags.boxes = box_source(flags)
     tune_process()
-    flags.imports = [path for name in flags.imports if (path := _import(name))]
+    flags.imports = [path for name in flags.imports if (path := import_code(name))]
     # Only the command that runs is imported, so that help and mistakes are answered at once.
     with guarding_outputs(flags):
         importlib.import_module(f"diabolo_jax.cli.{flags.command}").run(flags)
 
 
-def _import(name: str) -> Path | None:
+def import_code(name: str) -> Path | None:
     """Runs the user's file or module. Returns its file, which a namespace package lacks."""
     try:
         if name.endswith(".py") or "/" in name:

@@ -12,6 +12,7 @@ from data_pipelines.errors import UserError
 from diabolo_jax.cli.flags import OVERRIDE, Parser, build_parser, count, split_overrides
 from diabolo_jax.cli.train import check_flags
 from diabolo_jax.config import read_settings
+from diabolo_jax.main import import_code
 from diabolo_jax.settings import Settings
 
 MAX_WARMUP = 0.2
@@ -50,7 +51,10 @@ def main() -> None:
     parser.add_argument("--config", required=True)
     arguments, overrides = split_overrides(sys.argv[1:])
     flags, others = parser.parse_known_args(arguments)
-    check_flags(build_parser().parse_args(["train", f"--config={flags.config}", *others]))
+    train_flags = build_parser().parse_args(["train", f"--config={flags.config}", *others])
+    check_flags(train_flags)
+    for name in train_flags.imports:  # The config may name what they register.
+        import_code(name)
     settings = read_settings(flags.config, overrides)
     changed = changes(settings, flags.devices, flags.images_per_device)
     keys = [f"{OVERRIDE}{key}={value}" for key, value in (overrides | changed).items()]

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from diabolo_jax.config import read_settings
+from diabolo_jax.registry import HEADS
 from diabolo_jax.training.microbatches import check_batch
-from launch.train import changes
+from launch.train import changes, main
 
 PAPER = read_settings("h2o_d3", {})
 
@@ -42,3 +43,13 @@ def test_any_devices_get_a_batch_that_divides_and_see_as_many_images(devices, mi
     batch = settings.data.batch_interactions + settings.data.batch_coco
     assert abs(settings.data.batch_interactions - settings.data.batch_coco) <= 1
     assert settings.train.steps * batch == pytest.approx(15_000 * 48, abs=batch)
+
+
+def test_imported_code_runs_before_the_config_is_read(tmp_path, monkeypatch, capsys):
+    code = tmp_path / "mine.py"
+    code.write_text("from diabolo_jax.registry import HEADS\nHEADS.register('mine')(object)")
+    flags = ["--config=demo", f"--import={code}", "--config.model.pairing=mine"]
+    monkeypatch.setattr(HEADS, "_added", {})
+    monkeypatch.setattr("sys.argv", ["train.py", "--devices=1", "--print", *flags])
+    main()
+    assert capsys.readouterr().out.split() == ["diabolo", "train", *flags]
