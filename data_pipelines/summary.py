@@ -22,7 +22,7 @@ class Summary:
 
     def __init__(self, manifest: Manifest, scenes: Sequence[Scene], settings: DataSettings) -> None:
         taxonomy = manifest.taxonomy
-        classes, verbs = taxonomy.classes, [verb.name for verb in taxonomy.verbs]
+        classes, verbs = taxonomy.classes, [*taxonomy.verb_indices]
         self.name, self.faults, self.photos = manifest.name, manifest.faults, len(scenes)
         self.boxes = sum(len(scene.boxes) for scene in scenes)
         self.classes = _count(classes, (scene.classes for scene in scenes))

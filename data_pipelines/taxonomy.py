@@ -68,6 +68,14 @@ class Taxonomy:
     protocol: Protocol = Protocol()
 
     @cached_property
+    def class_indices(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.classes)}
+
+    @cached_property
+    def verb_indices(self) -> dict[str, int]:
+        return {verb.name: index for index, verb in enumerate(self.verbs)}
+
+    @cached_property
     def roles(self) -> tuple[Role, ...]:
         """Every verb-role, named as in prediction rows: `hold_obj`, `cut_instr`."""
         return tuple(

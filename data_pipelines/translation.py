@@ -17,7 +17,7 @@ def in_terms_of(taxonomy: Taxonomy, records: Records) -> Records:
         return records
     for kind, theirs, ours in (
         ("classes", given.classes, taxonomy.classes),
-        ("verbs", _verb_names(given), _verb_names(taxonomy)),
+        ("verbs", given.verb_indices, taxonomy.verb_indices),
         ("subjects", given.subjects, taxonomy.subjects),
     ):
         if unknown := [name for name in theirs if name not in ours]:
@@ -41,15 +41,11 @@ class _Translated(Records):
         return self.terms
 
     def scenes(self) -> list[Scene]:
-        given, known = self.manifest.taxonomy, _verb_names(self.terms)
-        classes = np.array([self.terms.classes.index(name) for name in given.classes], np.int32)
-        verbs = np.array([known.index(name) for name in _verb_names(given)], np.int32)
+        given, terms = self.manifest.taxonomy, self.terms
+        classes = np.array([terms.class_indices[name] for name in given.classes], np.int32)
+        verbs = np.array([terms.verb_indices[verb.name] for verb in given.verbs], np.int32)
         scenes = super().scenes()
         for scene in scenes:
             scene.classes[:] = classes[scene.classes]
             scene.interactions[:, VERB] = verbs[scene.interactions[:, VERB]]
         return scenes
-
-
-def _verb_names(taxonomy: Taxonomy) -> list[str]:
-    return [verb.name for verb in taxonomy.verbs]

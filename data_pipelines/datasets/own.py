@@ -4,14 +4,12 @@ import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePath
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 from data_pipelines.datasets.base import Dataset
-from data_pipelines.datasets.source import Source, Split
+from data_pipelines.datasets.source import Source
 from data_pipelines.errors import UserError
-from data_pipelines.formats.own import splits
 from data_pipelines.formats.own.label_file import LabelFile, absolute
-from data_pipelines.scene import Upright
 from data_pipelines.settings import OWN_PATHS, DataSettings, Stream
 from data_pipelines.taxonomy import Id, Taxonomy
 
@@ -28,7 +26,7 @@ class OwnLabels(Dataset):
         return Source(
             name="own-trainval" if (side, held_out) == ("train", "test") else f"own-{side}",
             inputs=(file.path, *filter(None, [file.taxonomy_file])),
-            read=partial(_read, file, settings, side),
+            read=partial(file.read, side),
             state=file.state,
         )
 
@@ -68,12 +66,3 @@ def _split_to_score(
     if "test" in marked:
         return "test"
     return "all" if knows_its_photos else "val"
-
-
-def _read(file: LabelFile, settings: DataSettings, side: str) -> Split:
-    if (settings.split_rule, settings.eval_split) == ("names", "val"):
-        splits.mark_val_by_names(file.entries)
-    split = file.read(settings.eval_split, side)
-    groups = {entry.photo: str(entry.line.group or "") for entry in file.entries}
-    by_id = {str(scene.id): groups[cast(Upright, scene.image).path] for scene in split.scenes}
-    return replace(split, groups={id: group for id, group in by_id.items() if group})

@@ -1,7 +1,7 @@
 """Labels that still refer to things by id and name, and how they become `Scene`s."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 
 from data_pipelines.datasets.source import Split
 from data_pipelines.errors import UserError
-from data_pipelines.scene import NONE, Row, Scene, without_redundant
+from data_pipelines.scene import NONE, Scene, without_redundant
 from data_pipelines.taxonomy import Id, Taxonomy
 
 Dropped = defaultdict[str, list[str]]
@@ -62,21 +62,7 @@ class Draft:
 
 def resolve(drafts: Iterable[Draft], taxonomy: Taxonomy, dropped: Dropped) -> Split:
     """Turn ids and names into positions. Instances of classes outside `taxonomy` are dropped."""
-    classes = {name: index for index, name in enumerate(taxonomy.classes)}
-    verbs = {verb.name: index for index, verb in enumerate(taxonomy.verbs)}
-    scenes = []
-    for draft in drafts:
-        _check_references(draft, verbs)
-        for instance in draft.instances:
-            if instance.category not in classes:
-                dropped[OTHER_OBJECTS].append(f"{draft.id}: {instance.category}")
-        kept = [instance for instance in draft.instances if instance.category in classes]
-        subjects = {each.id for each in kept if each.category in taxonomy.subjects} & draft.labelled
-        for action in draft.actions:
-            if action.subject not in subjects:
-                dropped[NOT_SUBJECTS].append(f"{draft.id}: {action.verb}")
-        rows = without_redundant(_rows(draft.actions, kept, subjects, verbs))
-        scenes.append(_scene(draft, kept, subjects, rows, classes))
+    scenes = [_scene(draft, taxonomy, dropped) for draft in drafts]
     return Split(taxonomy, scenes, {why: names for why, names in dropped.items() if names})
 
 
@@ -101,23 +87,22 @@ def _check_references(draft: Draft, verbs: Mapping[str, int]) -> None:
         )
 
 
-def _rows(
-    actions: list[Action], kept: list[Instance], subjects: set[str], verbs: Mapping[str, int]
-) -> Iterator[Row]:
+def _scene(draft: Draft, taxonomy: Taxonomy, dropped: Dropped) -> Scene:
     """A target or instrument that was dropped becomes NONE."""
+    classes, verbs = taxonomy.class_indices, taxonomy.verb_indices
+    _check_references(draft, verbs)
+    for instance in draft.instances:
+        if instance.category not in classes:
+            dropped[OTHER_OBJECTS].append(f"{draft.id}: {instance.category}")
+    kept = [instance for instance in draft.instances if instance.category in classes]
+    subjects = {each.id for each in kept if each.category in taxonomy.subjects} & draft.labelled
     at: dict[str | None, int] = {instance.id: index for index, instance in enumerate(kept)}
-    for subject, verb, target, instrument in actions:
+    rows = []
+    for subject, verb, target, instrument in draft.actions:
         if subject in subjects:
-            yield at[subject], verbs[verb], at.get(target, NONE), at.get(instrument, NONE)
-
-
-def _scene(
-    draft: Draft,
-    kept: list[Instance],
-    subjects: set[str],
-    rows: list[Row],
-    classes: Mapping[str, int],
-) -> Scene:
+            rows.append((at[subject], verbs[verb], at.get(target, NONE), at.get(instrument, NONE)))
+        else:
+            dropped[NOT_SUBJECTS].append(f"{draft.id}: {verb}")
     return Scene(
         id=draft.id,
         image=draft.image,
@@ -129,5 +114,5 @@ def _scene(
         crowd=np.array([each.crowd for each in kept], bool),
         ignored=np.array([each.ignored for each in kept], bool),
         labelled=np.array([each.id in subjects for each in kept], bool),
-        interactions=np.array(rows, np.int32).reshape(-1, 4),
+        interactions=np.array(without_redundant(rows), np.int32).reshape(-1, 4),
     )

@@ -18,7 +18,7 @@ from diabolo_jax.evaluation.predictions import Predictions
 PredictionRow = dict[str, Any]
 
 _ENDINGS = ("_agent", "_obj", "_instr")
-_BENCHMARK_VERBS = {verb.name for verb in VCOCO.verbs + H2O.verbs}
+_BENCHMARK_VERBS = {*VCOCO.verb_indices, *H2O.verb_indices}
 
 
 def score_keys(taxonomy: Taxonomy) -> tuple[list[str], list[str]]:
@@ -109,7 +109,7 @@ class Columns:
 
     def _check_spelling(self, row: PredictionRow, number: int) -> None:
         """An absent key is no prediction, so a misspelt one would lose its scores unseen."""
-        verbs = {verb.name for verb in self.taxonomy.verbs}
+        verbs = self.taxonomy.verb_indices.keys()
         for key in map(str, row.keys() - self.keys_seen - self.blank.keys()):
             verb = key.rpartition("_")[0]
             if verb in verbs and key.endswith(_ENDINGS):

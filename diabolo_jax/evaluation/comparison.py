@@ -140,7 +140,7 @@ def _check_same(kind: str, a: Set[object], b: Set[object]) -> None:
 
 
 def _names(taxonomy: Taxonomy) -> set[str]:
-    return {verb.name for verb in taxonomy.verbs} | {role.name for role in taxonomy.roles}
+    return {*taxonomy.verb_indices, *(role.name for role in taxonomy.roles)}
 
 
 def _rules(taxonomy: Taxonomy) -> tuple[object, ...]:

@@ -46,7 +46,7 @@ def read_predicted_lines(path: Path, scenes: Sequence[Scene], taxonomy: Taxonomy
             target_classes += classes
     check_same_split(f"The lines of {path}", places, [scene.id for scene in scenes])
 
-    known, notes = {verb.name for verb in taxonomy.verbs}, [THRESHOLDED]
+    known, notes = {*taxonomy.verb_indices}, [THRESHOLDED]
     if verbs and not verbs & known:
         raise UserError(
             f"{path} has the verbs {listed(verbs)}, and the labels have {listed(known)}. "
@@ -82,7 +82,7 @@ def _rows(
         index: [min(max(corner, 0), side) for corner, side in zip(each.box, size * 2, strict=True)]
         for index, each in enumerate(line.instances)
     }
-    known = {name: index for index, name in enumerate(taxonomy.classes)}
+    known = taxonomy.class_indices
     done: dict[int, dict[str, list[VerbLabel]]] = defaultdict(lambda: defaultdict(list))
     for each in line.interactions or ():
         each.score = 1 if each.score is None else each.score

@@ -31,7 +31,7 @@ def to_task(line: Json) -> Json:
 
 def labelling_config(taxonomy: Taxonomy) -> str:
     """The XML for a project's labelling interface. Label Studio drops labels that it lacks."""
-    verbs = [verb.name for verb in taxonomy.verbs]
+    verbs = [*taxonomy.verb_indices]
     relations = [verbs[role.verb] + INSTRUMENT * role.slot for role in taxonomy.roles]
     view = ElementTree.Element("View")
 

@@ -123,7 +123,7 @@ def in_pixels(entry: PhotoBoxes, photo: object, size: Size) -> list[Instance]:
 def as_arrays(detections: Sequence[Instance], taxonomy: Taxonomy) -> BoxArrays:
     return BoxArrays(
         np.array([each.box for each in detections], float).reshape(-1, 4),
-        np.array([taxonomy.classes.index(each.label) for each in detections], np.int32),
+        np.array([taxonomy.class_indices[each.label] for each in detections], np.int32),
         np.array([each.score for each in detections], float),
     )
 

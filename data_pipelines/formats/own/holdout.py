@@ -28,23 +28,30 @@ class _Unit:
     names: set[Name] = field(default_factory=set)
 
 
-def stable_hash(key: str) -> int:
-    encoded = unicodedata.normalize("NFC", key).encode(errors="surrogateescape")
-    return int.from_bytes(hashlib.sha256(encoded).digest()[:8])
-
-
-def hash_photos(entries: Sequence[PhotoLabels]) -> list[int]:
-    """By group, or else by name without ending and with only the folders that tell it apart."""
+def hash_photos(entries: Sequence[PhotoLabels], with_folders: bool) -> list[int]:
+    """By group, or else by name without ending and with at most the folders that tell it apart."""
     namesakes = defaultdict(list)
     for entry in entries:
         namesakes[entry.photo.stem].append(entry.photo.parent)
     shared = {stem: os.path.commonpath(folders) for stem, folders in namesakes.items()}
 
-    def key(entry: PhotoLabels) -> str:
-        name = Path(os.path.relpath(entry.photo, shared[entry.photo.stem])).with_suffix("")
-        return f"group {entry.line.group}" if entry.line.group else f"photo {name}"
+    def stable_hash(entry: PhotoLabels) -> int:
+        path = Path(os.path.relpath(entry.photo, shared[entry.photo.stem]))
+        name = path.with_suffix("") if with_folders else entry.photo.stem
+        key = f"group {entry.line.group}" if entry.line.group else f"photo {name}"
+        encoded = unicodedata.normalize("NFC", key).encode(errors="surrogateescape")
+        return int.from_bytes(hashlib.sha256(encoded).digest()[:8])
 
-    return [stable_hash(key(entry)) for entry in entries]
+    return [stable_hash(entry) for entry in entries]
+
+
+def held_out_by_names(hashes: set[int]) -> set[int]:
+    """`data.split_rule=names`: the tenth that version 0.1.0 held out, on which its runs depend."""
+    if len(hashes) < 2:
+        return set()
+    # Where all hashes fall on one side, the nearest crosses over.
+    bound = min(max(TENTH, min(hashes) + 1), max(hashes))
+    return {each for each in hashes if each < bound}
 
 
 def held_out_hashes(photos: Sequence[tuple[PhotoLabels, int]]) -> set[int]:

@@ -1,11 +1,10 @@
 """A user's label file in any format, and the scenes of each side of it."""
 
-import copy
 import hashlib
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +21,7 @@ from data_pipelines.formats.own.entries import PhotoLabels, check_limit
 from data_pipelines.formats.own.formats import FORMATS, read_entries
 from data_pipelines.formats.own.taxonomy import infer_taxonomy, lookalikes
 from data_pipelines.media import photos
-from data_pipelines.scene import NONE, Scene, Upright, without_redundant
+from data_pipelines.scene import NONE, Scene, Upright
 from data_pipelines.settings import DataSettings
 from data_pipelines.taxonomy import Taxonomy
 
@@ -47,7 +46,7 @@ class LabelFile:
     def __init__(self, settings: DataSettings) -> None:
         if not settings.labels:
             raise MissingDataError("Name your label file with --config.data.labels=FILE.")
-        self.path = absolute(settings.labels)
+        self.settings, self.path = settings, absolute(settings.labels)
         self.folder = absolute(settings.photos) if settings.photos else self.path.parent
         self.taxonomy_file = absolute(settings.taxonomy) if settings.taxonomy else None
         if not self.path.is_file():
@@ -67,8 +66,8 @@ class LabelFile:
             digest.update(b"%s %d %d\n" % (bytes(photo), found.st_size, found.st_mtime_ns))
         return digest.hexdigest()
 
-    def read(self, eval_split: str, side: str) -> Split:
-        """`side` is `train`, or `eval_split` for the photos to score."""
+    def read(self, side: str) -> Split:
+        """`side` is `train`, or `data.eval_split` for the photos to score."""
         entries, taxonomy, noted = self._content
         dropped: Dropped = defaultdict(list, {why: list(names) for why, names in noted.items()})
         present = []
@@ -82,8 +81,23 @@ class LabelFile:
                 f"there is no photo {entries[0].photo}, nor any other that the file names. Paths "
                 f"start at {self.folder}; --config.data.photos=DIR starts them elsewhere."
             )
-        chosen = splits.choose(present, eval_split, side, dropped)
-        return Split(taxonomy, list(self._scenes(chosen, taxonomy, dropped)), dict(dropped))
+        eval_split, rule = self.settings.eval_split, self.settings.split_rule
+        scenes, groups = [], {}
+        for entry in splits.choose(present, eval_split, rule, side, dropped):
+            id = unicodedata.normalize("NFC", os.path.relpath(entry.photo, self.folder))
+            try:
+                scene = _scene(id, entry, taxonomy)
+            except UserError as error:
+                dropped[UNREADABLE_PHOTOS].append(str(error))
+                continue
+            scenes.append(scene)
+            if entry.line.group:
+                groups[id] = str(entry.line.group)
+            if taxonomy.verbs and entry.line.interactions is None:
+                dropped[BOXES_ONLY].append(entry.name)
+            if (abs(scene.boxes / ((scene.width, scene.height) * 2) - 0.5) > 0.5 + MARGIN).any():
+                dropped[FAR_OUTSIDE].append(entry.name)
+        return Split(taxonomy, scenes, dict(dropped), groups)
 
     @cached_property
     def _content(self) -> _Content:
@@ -91,28 +105,7 @@ class LabelFile:
         content = _parse(self.path, self.folder, self.taxonomy_file, tuple(map(_digest, files)))
         if not all(is_file(entry.photo) for entry in content.entries):
             _parse.cache_clear()  # The photos are looked for again the next time.
-        # A caller may give the lines a split, which no other caller should see.
-        entries = [each._replace(line=copy.copy(each.line)) for each in content.entries]
-        return content._replace(entries=entries)
-
-    def _scenes(
-        self, entries: list[PhotoLabels], taxonomy: Taxonomy, dropped: Dropped
-    ) -> Iterator[Scene]:
-        classes = {name: index for index, name in enumerate(taxonomy.classes)}
-        verbs = {verb.name: index for index, verb in enumerate(taxonomy.verbs)}
-        for entry in entries:
-            try:
-                size = _size(entry)
-            except UserError as error:
-                dropped[UNREADABLE_PHOTOS].append(str(error))
-                continue
-            id = unicodedata.normalize("NFC", os.path.relpath(entry.photo, self.folder))
-            scene = _scene(id, entry, size, classes, verbs, taxonomy.subjects)
-            if verbs and entry.line.interactions is None:
-                dropped[BOXES_ONLY].append(entry.name)
-            if (abs(scene.boxes / (size * 2) - 0.5) > 0.5 + MARGIN).any():
-                dropped[FAR_OUTSIDE].append(entry.name)
-            yield scene
+        return content
 
 
 @lru_cache(2)
@@ -154,37 +147,22 @@ def _size(entry: PhotoLabels) -> photos.Size:
         return photos.upright_size(entry.photo)
 
 
-def _scene(
-    id: str,
-    entry: PhotoLabels,
-    size: photos.Size,
-    classes: dict[str, int],
-    verbs: dict[str, int],
-    subjects: tuple[str, ...],
-) -> Scene:
-    instances, interactions = entry.line.instances, entry.line.interactions
+def _scene(id: str, entry: PhotoLabels, taxonomy: Taxonomy) -> Scene:
+    instances, interactions, size = entry.line.instances, entry.line.interactions, _size(entry)
     boxes = np.array([each.box for each in instances], np.float64).reshape(-1, 4)
     if entry.in_percent:
         # Rounding undoes the error of the division, so that a whole pixel comes back whole.
         boxes = (boxes * (size * 2) / 100).round(6)
-    rows = without_redundant(
-        (row.subject, verbs[row.verb], _index(row.target), _index(row.instrument))
+    classes = [taxonomy.class_indices[each.label] for each in instances]
+    rows = (
+        (row.subject, taxonomy.verb_indices[row.verb], _index(row.target), _index(row.instrument))
         for row in interactions or ()
     )
-    labelled = [each.labelled and not each.crowd and each.label in subjects for each in instances]
-    return Scene(
-        id=id,
-        image=Upright(entry.photo),
-        width=size[0],
-        height=size[1],
-        boxes=boxes,
-        classes=np.array([classes[each.label] for each in instances], np.int32),
-        areas=(boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]),
-        crowd=np.array([each.crowd for each in instances], bool),
-        ignored=np.zeros(len(instances), bool),
-        labelled=np.array(labelled, bool) & (interactions is not None),
-        interactions=np.array(rows, np.int32).reshape(-1, 4),
-    )
+    crowd = np.array([each.crowd for each in instances], bool)
+    subjects = [each.labelled and each.label in taxonomy.subjects for each in instances]
+    labelled = np.array(subjects, bool) & ~crowd & (interactions is not None)
+    scene = Scene.of(id, Upright(entry.photo), size, boxes, classes, rows)
+    return replace(scene, crowd=crowd, labelled=labelled)
 
 
 def _index(position: int | None) -> int:

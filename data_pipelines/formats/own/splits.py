@@ -8,15 +8,14 @@ from pathlib import Path
 from data_pipelines.datasets.source import NO_SCORE
 from data_pipelines.errors import UserError
 from data_pipelines.formats.draft import Dropped
-from data_pipelines.formats.own.addresses import is_file
 from data_pipelines.formats.own.entries import SPLITS, PhotoLabels
-from data_pipelines.formats.own.holdout import TENTH, hash_photos, held_out_hashes, stable_hash
+from data_pipelines.formats.own.holdout import hash_photos, held_out_by_names, held_out_hashes
 
 COPIES = "copies of a held-out photo"
 
 
 def choose(
-    entries: Sequence[PhotoLabels], eval_split: str, side: str, dropped: Dropped
+    entries: Sequence[PhotoLabels], eval_split: str, rule: str, side: str, dropped: Dropped
 ) -> list[PhotoLabels]:
     """The entries of one side, `train` or `eval_split`. Each one's photo must exist."""
     file = entries[0].file
@@ -31,7 +30,7 @@ def choose(
             )
         sides = ["train" if each == "val" else each for each in sides]
     elif "val" not in sides:
-        sides = _with_a_tenth(entries, originals, sides)
+        sides = _with_a_tenth(entries, originals, sides, rule)
     strictest: dict[int, str] = {}
     for original, each in zip(originals, sides, strict=True):
         strictest[original] = max(each, strictest.get(original, each), key=SPLITS.index)
@@ -51,29 +50,6 @@ def choose(
     return chosen
 
 
-def mark_val_by_names(entries: Sequence[PhotoLabels]) -> None:
-    """`data.split_rule=names`: the tenth that version 0.1.0 held out, on which its runs depend."""
-    present = [entry for entry in entries if is_file(entry.photo)]
-    sides = _marked_sides(present)
-    firsts = (
-        entry if entry.line.group else present[original]
-        for entry, original in zip(present, _originals(present), strict=True)
-    )
-    hashes = [
-        stable_hash(
-            f"group {first.line.group}" if first.line.group else f"photo {first.photo.stem}"
-        )
-        for first in firsts
-    ]
-    free = {each for each, side in zip(hashes, sides, strict=True) if side == "train"}
-    if "val" in sides or len(free) < 2:
-        return
-    # Where all hashes fall on one side, the nearest crosses over.
-    bound = min(max(TENTH, min(free) + 1), max(free))
-    for entry, each, side in zip(present, hashes, sides, strict=True):
-        entry.line.split = "val" if side == "train" and each < bound else side
-
-
 def _marked_sides(entries: Sequence[PhotoLabels]) -> list[str]:
     """A line without a split follows its group, or else trains."""
     marked: dict[object, PhotoLabels] = {}
@@ -89,13 +65,18 @@ def _marked_sides(entries: Sequence[PhotoLabels]) -> list[str]:
 
 
 def _with_a_tenth(
-    entries: Sequence[PhotoLabels], originals: list[int], sides: list[str]
+    entries: Sequence[PhotoLabels], originals: list[int], sides: list[str], rule: str
 ) -> list[str]:
     """A copy without a group follows its original."""
-    own = hash_photos(entries)
+    own = hash_photos(entries, with_folders=rule != "names")
     hashes = [own[i if entries[i].line.group else first] for i, first in enumerate(originals)]
     photos = list(zip(entries, hashes, sides, strict=True))
-    held = held_out_hashes([(entry, each) for entry, each, side in photos if side == "train"])
+    free = [(entry, each) for entry, each, side in photos if side == "train"]
+    held = (
+        held_out_by_names({each for _, each in free}) if rule == "names" else held_out_hashes(free)
+    )
+    if rule == "names" and not held:
+        return _with_a_tenth(entries, originals, sides, "balanced")
     return ["val" if side == "train" and each in held else side for _, each, side in photos]
 
 

@@ -58,7 +58,7 @@ def infer_taxonomy(entries: Sequence[PhotoLabels], file: Path | None) -> Taxonom
 
 def lookalikes(taxonomy: Taxonomy) -> Iterator[str]:
     """Names that differ only in accents, spaces or punctuation, which may or may not be meant."""
-    for names in (taxonomy.classes, [verb.name for verb in taxonomy.verbs]):
+    for names in (taxonomy.classes, taxonomy.verb_indices):
         first: dict[str, str] = {}
         for name in names:
             letters = re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", name)).casefold()

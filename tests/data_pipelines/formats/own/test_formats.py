@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -53,6 +54,7 @@ def test_a_file_is_parsed_once_until_it_changes(tmp_path, monkeypatch):
     parsed, parse = [], label_file.read_entries
     monkeypatch.setattr(label_file, "read_entries", lambda *a: parsed.append(a) or parse(*a))
     settings = write(tmp_path, [line("a.jpg")])
-    LabelFile(settings).entries[0].line.split = "val"
+    by_names = replace(settings, eval_split="val", split_rule="names")
+    assert LabelFile(by_names).read("train").scenes
     assert (LabelFile(settings).entries[0].line.split, len(parsed)) == (None, 1)
     assert LabelFile(write(tmp_path, [line("b.jpg")])).entries[0].photo.name == "b.jpg"
