@@ -6,7 +6,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
 
 from data_pipelines.datasets import DATASETS, Dataset
 from data_pipelines.datasets.releases import Absent, Release, Remote, has_files
@@ -132,21 +131,14 @@ class CocoPart:
         return [Absent(RELEASE, self.folder, name) for name in names]
 
 
-class CocoRelease(NamedTuple):
-    train: CocoPart
-    val: CocoPart
-
-
-def coco_release(root: Path) -> CocoRelease:
-    """The 2017 release, unless more of the 2014 one is there."""
+def coco_release(root: Path) -> tuple[CocoPart, ...]:
+    """The training and validation parts of 2017, unless more of those of 2014 is there."""
     return min(coco_releases(root), key=lambda parts: sum(len(part.absent()) for part in parts))
 
 
-def coco_releases(root: Path) -> list[CocoRelease]:
-    return [
-        CocoRelease(CocoPart(root / "coco", f"train{year}"), CocoPart(root / "coco", f"val{year}"))
-        for year in (2017, 2014)
-    ]
+def coco_releases(root: Path) -> list[tuple[CocoPart, ...]]:
+    names = ("train2017", "val2017"), ("train2014", "val2014")
+    return [tuple(CocoPart(root / "coco", name) for name in release) for release in names]
 
 
 def read_split(part: CocoPart, kept_out: Collection[str] = ()) -> Split:

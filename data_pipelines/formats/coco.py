@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -49,13 +49,6 @@ class Index(msgspec.Struct):
     categories: list[Category] = []
 
 
-class InstancesFile(NamedTuple):
-    """An instances file: its classes, and its photos by id as a list of ids would spell it."""
-
-    taxonomy: Taxonomy
-    drafts: dict[str, Draft]
-
-
 def with_photos(drafts: Iterable[Draft], folder: Path, dropped: Dropped) -> Iterator[Draft]:
     """The drafts whose photo is in `folder`."""
     for draft in drafts:
@@ -68,8 +61,8 @@ def with_photos(drafts: Iterable[Draft], folder: Path, dropped: Dropped) -> Iter
 
 def read_instances(
     path: Path, only: Collection[str] | None = None, strays: list[str] | None = None
-) -> InstancesFile:
-    """The boxes of every photo in an instances file, or of those whose id is in `only`.
+) -> tuple[Taxonomy, dict[str, Draft]]:
+    """An instances file's classes, and by id as text its photos: all, or those in `only`.
 
     A box on no listed photo is an error, unless there are `strays` to name it in.
     """
@@ -95,7 +88,7 @@ def read_instances(
             )
             drafts[photo].instances.append(instance)
     taxonomy = Taxonomy("coco", tuple(names.values()), tuple(each.id for each in file.categories))
-    return InstancesFile(taxonomy, {id: drafts[id] for id in drafts if only is None or id in only})
+    return taxonomy, {id: drafts[id] for id in drafts if only is None or id in only}
 
 
 def read_index(path: Path) -> Index:

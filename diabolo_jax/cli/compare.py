@@ -2,24 +2,18 @@
 
 from argparse import Namespace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from data_pipelines.datasets.source import Split
 from data_pipelines.errors import UserError
 from diabolo_jax.checkpoints.reading import read_checkpoint
 from diabolo_jax.checkpoints.recall import with_learned
 from diabolo_jax.cli.evaluate import evaluate, find_split
-from diabolo_jax.cli.scoring import check_label_flags, named_labels, score_file
+from diabolo_jax.cli.score import check_label_flags, named_labels, score_file
 from diabolo_jax.config import check_overrides
 from diabolo_jax.evaluation.comparison import check_comparable, compare
-from diabolo_jax.evaluation.scores import Scores
 from diabolo_jax.evaluation.table import print_comparison
-from diabolo_jax.evaluation.truth import LabelledSplit
 from diabolo_jax.files import write_json
-
-
-class Side(NamedTuple):
-    scores: Scores
-    facts: dict[str, Any]
 
 
 def run(flags: Namespace) -> None:
@@ -31,24 +25,25 @@ def run(flags: Namespace) -> None:
     # Running a model takes long, so all that can be refused comes first.
     rivals = [with_learned(read_checkpoint(model).metadata) for model in models]
     splits = [find_split(each, flags.overrides, rivals)[1] for each in rivals]
-    labels = [LabelledSplit(split.scenes(), split.taxonomy) for split in splits]
+    labels = [Split(split.taxonomy, split.scenes()) for split in splits]
     if flags.instances or not models:
         labels.append(named_labels(flags))
     check_comparable(labels[0], labels[-1])
-    sides = {name: Side(score_file(Path(name).expanduser(), labels[-1]), {}) for name in rows}
+    scores = {name: score_file(Path(name).expanduser(), labels[-1]) for name in rows}
+    facts: dict[str, dict[str, Any]] = {name: {} for name in rows}
     for model in models:
         evaluation = evaluate(model, flags.overrides, flags.boxes, rivals)
-        sides[model] = Side(evaluation.scores, evaluation.facts)
+        scores[model], facts[model] = evaluation.scores, evaluation.facts
 
-    comparison = compare(sides[flags.first].scores, sides[flags.second].scores)
+    comparison = compare(scores[flags.first], scores[flags.second])
     if flags.json:
-        about = {letter: {"name": name} | sides[name].facts for letter, name in names.items()}
+        about = {letter: {"name": name} | facts[name] for letter, name in names.items()}
         write_json(flags.json, about | comparison.to_json())
     print_comparison(comparison)
     print()
     for letter, name in names.items():
         print(f"{letter.upper()} is {name}")
-        for key, fact in sides[name].facts.items():
+        for key, fact in facts[name].items():
             print(f"  {key.capitalize()}: {fact}")
 
 

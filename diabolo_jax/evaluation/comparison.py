@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from data_pipelines.datasets.source import Split
 from data_pipelines.errors import UserError
 from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.evaluation.benchmark import ClassScore, Metric
 from diabolo_jax.evaluation.scores import ByMetric, Scores
 from diabolo_jax.evaluation.summary import box_scores
-from diabolo_jax.evaluation.truth import LabelledSplit, Truth
+from diabolo_jax.evaluation.truth import Truth
 
 CURE = "Name one split for both, with --config.data.eval_split or other data keys."
 
@@ -79,7 +80,7 @@ class Comparison(ByMetric[Differences]):
 
 def compare(a: Scores, b: Scores) -> Comparison:
     """B minus A in every score. Refuses scores of different photos, verbs or labels."""
-    check_comparable(*(LabelledSplit(each.benchmark.scenes, each.taxonomy) for each in (a, b)))
+    check_comparable(*(Split(each.taxonomy, each.benchmark.scenes) for each in (a, b)))
     metrics = {name: _differences(metric, b.metrics[name]) for name, metric in a.metrics.items()}
     return Comparison(metrics, a, b, _box_differences(a, b))
 
@@ -110,7 +111,7 @@ def _verdict(interval: tuple[float, float] | None) -> Verdict:
     return Verdict.B_BETTER if low > 0 else Verdict.A_BETTER if high < 0 else Verdict.NOISE
 
 
-def check_comparable(a: LabelledSplit, b: LabelledSplit) -> None:
+def check_comparable(a: Split, b: Split) -> None:
     """The order of the photos and of the verbs plays no part."""
     if a.scenes is b.scenes and a.taxonomy == b.taxonomy:
         return
@@ -147,11 +148,11 @@ def _rules(taxonomy: Taxonomy) -> tuple[object, ...]:
     return taxonomy.protocol, set(taxonomy.verbs), set(taxonomy.subjects)
 
 
-def _ground_truth(labels: LabelledSplit) -> set[tuple[object, ...]]:
+def _ground_truth(labels: Split) -> set[tuple[object, ...]]:
     """Each true subject, verb and triplet, under its photo's id."""
     if not labels.scenes:
         return set()
-    truth, taxonomy = Truth.of(*labels), labels.taxonomy
+    truth, taxonomy = Truth.of(labels.scenes, labels.taxonomy), labels.taxonomy
     people, positives = truth.people, truth.positives
     subjects = [
         (labels.scenes[photo].id, box.tobytes(), labelled)

@@ -2,20 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from data_pipelines.scene import NONE, SUBJECT, TARGET, VERB, Scene, check_same_split
 from data_pipelines.taxonomy import Id, Taxonomy
-
-
-class LabelledSplit(NamedTuple):
-    """What predictions are scored against."""
-
-    scenes: Sequence[Scene]
-    taxonomy: Taxonomy
 
 
 @dataclass(frozen=True, eq=False)

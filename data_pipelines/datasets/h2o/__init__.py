@@ -57,10 +57,8 @@ class H2o(Dataset):
         return SCENARIOS[settings.scenario]
 
     def absent(self, settings: DataSettings, stream: Stream, photos: bool = True) -> list[Absent]:
-        release, split = (
-            H2oRelease(settings.root_folder),
-            _released_as(self.split(settings, stream)),
-        )
+        release = H2oRelease(settings.root_folder)
+        split = _released_as(self.split(settings, stream))
         return release.absent(split) + (release.absent_photos(split) if photos else [])
 
     def absent_lists(self, root: Path) -> list[Absent]:
@@ -77,7 +75,7 @@ class H2o(Dataset):
     def read_labels(self, instances: Path, verbs: VerbFile, scenario: str) -> Split:
         """Without photos. Each split has an instances file of its own."""
         dropped: Dropped = defaultdict(list)
-        drafts = coco.read_instances(instances, strays=dropped[entities.FOREIGN_ENTITIES]).drafts
+        _, drafts = coco.read_instances(instances, strays=dropped[entities.FOREIGN_ENTITIES])
         verbs.check_covered(drafts, instances)
         verbs.add_actions(drafts, H2O)
         return _to_split(drafts.values(), verbs.narrow(SCENARIOS[scenario]), dropped)
@@ -121,7 +119,7 @@ def _read_split(files: H2oSplit, taxonomy: Taxonomy, part: str) -> Split:
         read = (entities.read_entities(labels / f"{id}.json", photos[id], dropped) for id in photos)
         return _to_split(filter(None, read), taxonomy, dropped)
     instances, interactions = labels
-    drafts = coco.read_instances(instances, photos, dropped[entities.FOREIGN_ENTITIES]).drafts
+    _, drafts = coco.read_instances(instances, photos, dropped[entities.FOREIGN_ENTITIES])
     VerbFile(interactions).add_actions(drafts, taxonomy)
     return _to_split((replace(drafts[id], image=photos[id]) for id in photos), taxonomy, dropped)
 

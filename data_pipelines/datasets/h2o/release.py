@@ -7,13 +7,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
 from data_pipelines.datasets.coco import coco_release, coco_releases
 from data_pipelines.datasets.releases import Absent, Release, has_files
 from data_pipelines.errors import UserError
-from data_pipelines.formats.files import read_ids, read_json
-from data_pipelines.taxonomy import Id
+from data_pipelines.formats.coco import read_index
+from data_pipelines.formats.files import read_ids
 
 RELEASE = Release(
     "H2O",
@@ -21,14 +19,6 @@ RELEASE = Release(
     "fetch its photos with the script that comes with them, and put both anywhere in {folder}.",
 )
 _PHOTO_SUFFIXES = ".jpg", ".jpeg", ".png"
-
-
-class _Image(msgspec.Struct):
-    id: Id
-
-
-class _Images(msgspec.Struct):
-    images: list[_Image]
 
 
 def coco_id(id: str) -> int | None:
@@ -53,8 +43,7 @@ class H2oSplit(NamedTuple):
         """The lists also name photos that have no labels, which nobody needs."""
         if isinstance(self.labels, Path):
             return {id for id in ids if (self.labels / f"{id}.json").is_file()}
-        images = read_json(self.labels[0], _Images, "a COCO instances file").images
-        return {str(image.id) for image in images}.intersection(ids)
+        return {str(image.id) for image in read_index(self.labels[0]).images}.intersection(ids)
 
     def find_photos(self, ids: Iterable[str]) -> dict[str, Path]:
         paths = (path for folder in self.photos for path in sorted(folder.iterdir()))

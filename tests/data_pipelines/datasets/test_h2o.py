@@ -16,7 +16,7 @@ from data_pipelines.datasets.h2o.taxonomy import H2O
 from data_pipelines.errors import UserError
 from data_pipelines.formats.draft import MISSING_PHOTOS, OTHER_OBJECTS, UNLABELLED_PHOTOS
 from data_pipelines.scene import Scene
-from diabolo_jax.cli.scoring import read_labels
+from diabolo_jax.cli.score import read_labels
 from tests.data_pipelines.releases import (
     Root,
     box,

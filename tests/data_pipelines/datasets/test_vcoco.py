@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from data_pipelines.errors import UserError
 from data_pipelines.formats.draft import NOT_SUBJECTS
 from data_pipelines.scene import NONE, TARGET
-from diabolo_jax.cli.scoring import read_labels
+from diabolo_jax.cli.score import read_labels
 from tests.data_pipelines.releases import box, ids_of, instances, named_rows, verb_list, write
 
 PERSON, KNIFE, CAKE, BYSTANDER = 2**40, 11, 12, 13
