@@ -19,10 +19,14 @@ from data_pipelines.errors import UserError
 T = TypeVar("T")
 
 
-def read_json(path: Path, layout: type[T], kind: str) -> T:
+def read_json(path: Path, layout: type[T], kind: str, unique_keys: bool = False) -> T:
     """Decode the fields that `layout` names. The rest, such as COCO's polygons, cost no memory."""
+    content = read_bytes(path)
+    if unique_keys:
+        with located(path):
+            refuse_repeated_keys(content)
     try:
-        return msgspec.json.decode(read_bytes(path), type=layout, strict=False)
+        return msgspec.json.decode(content, type=layout, strict=False)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise UserError(f"{path} must be {kind}, as UTF-8 JSON: {error}.") from error
 

@@ -57,7 +57,7 @@ class _Export(msgspec.Struct):
 
 def read_export(file: Path, folder: Path, dropped: Dropped) -> Iterator[PhotoLabels]:
     """A category without a box, such as the one that Roboflow puts above the rest, is no class."""
-    export = read_json(file, _Export, _KIND)
+    export = read_json(file, _Export, _KIND, unique_keys=True)
     refuse_repeated_ids(file, images=export.images, categories=export.categories)
     names = {str(category.id): category.name for category in export.categories}
     lines = {str(image.id): _line(image) for image in export.images}

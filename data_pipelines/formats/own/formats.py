@@ -6,7 +6,7 @@ from pathlib import Path
 
 from data_pipelines.errors import UserError
 from data_pipelines.formats.draft import Dropped
-from data_pipelines.formats.files import located, read_bytes, refuse_repeated_keys
+from data_pipelines.formats.files import read_bytes
 from data_pipelines.formats.own.coco_export import read_export
 from data_pipelines.formats.own.entries import PhotoLabels
 from data_pipelines.formats.own.json_lines import read_lines
@@ -33,12 +33,8 @@ def read_entries(file: Path, folder: Path, dropped: Dropped) -> Iterator[PhotoLa
     if is_ours or not start:
         return read_lines(file, folder, MAX_LINE)
     if start == "[" and has("data"):
-        with located(file):
-            refuse_repeated_keys(content)
         return read_tasks(file, folder, dropped)
     if start == "{" and has("images") and (has("annotations") or has("categories")):
-        with located(file):
-            refuse_repeated_keys(content)
         return read_export(file, folder, dropped)
     if has("hoi_annotation"):
         raise UserError(f"{file} is in the PPDM layout, which is not read. {FORMATS}")

@@ -39,7 +39,9 @@ class _Data(msgspec.Struct, gc=False):
 
 def read_tasks(file: Path, folder: Path, dropped: Dropped) -> Iterator[PhotoLabels]:
     """The tasks that someone has annotated. Their photos are looked for from `folder`."""
-    tasks = read_json(file, list[_Task], "a Label Studio export in the format JSON")
+    tasks = read_json(
+        file, list[_Task], "a Label Studio export in the format JSON", unique_keys=True
+    )
     lines: list[tuple[str, LabelLine]] = []
     for position, task in enumerate(tasks, 1):
         place = f"task {position} of the file" if task.id is None else f"task {task.id}"

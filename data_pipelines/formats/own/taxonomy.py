@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from data_pipelines.errors import UserError
-from data_pipelines.formats.files import located, read_bytes, read_json, refuse_repeated_keys
+from data_pipelines.formats.files import located, read_json
 from data_pipelines.formats.own.entries import PhotoLabels, Strict, VerbLabel, checked_name
 from data_pipelines.taxonomy import Category, Protocol, Targets, Taxonomy, Verb
 
@@ -67,9 +67,8 @@ def lookalikes(taxonomy: Taxonomy) -> Iterator[str]:
 
 
 def _read_given(file: Path) -> _File:
-    given = read_json(file, _File, "a taxonomy (docs/labels.md)")
+    given = read_json(file, _File, "a taxonomy (docs/labels.md)", unique_keys=True)
     with located(file):
-        refuse_repeated_keys(read_bytes(file))
         return _File(
             given.classes and [checked_name(name) for name in given.classes],
             given.subjects and [checked_name(name) for name in given.subjects],

@@ -105,11 +105,8 @@ def draw(outcome: Outcome, photo: bytes, diagnosis: Diagnosis) -> Figure:
 
 
 def _add_positives(panel: Panel, outcome: Outcome, benchmark: RoleBenchmark) -> None:
-    people, positives, taxonomy = (
-        benchmark.truth.people,
-        benchmark.truth.positives,
-        benchmark.taxonomy,
-    )
+    people, positives = benchmark.truth.people, benchmark.truth.positives
+    taxonomy = benchmark.taxonomy
     for index, found in zip(outcome.positives, outcome.found, strict=True):
         if subject := panel.mark(people.boxes[positives.people[index]]):
             target = panel.mark(positives.target_boxes[index])
