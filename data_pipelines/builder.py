@@ -6,17 +6,21 @@ import io
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import msgspec
 import numpy as np
 from etils import epath
 from PIL import Image
 from tqdm import tqdm
 
-from data_pipelines import photo_hashes
+from data_pipelines import arrays, photo_hashes
+from data_pipelines.datasets.source import NO_SCORE, Split
+from data_pipelines.errors import UserError
 from data_pipelines.formats.draft import UNREADABLE_PHOTOS
+from data_pipelines.manifest import FORMAT, MANIFEST, TRUTH, Manifest, Shard
 from data_pipelines.media import photos
 from data_pipelines.scene import Scene, Upright
 from data_pipelines.tf_setup import tf, tfds
@@ -47,21 +51,6 @@ FEATURES = tfds.features.FeaturesDict({"id": tfds.features.Text(), **SCENE_FEATU
 """A record is a `Scene`. Its id is text here; the truth beside the records has it as given."""
 
 
-@dataclass
-class Written:
-    """What went into the records, in their order."""
-
-    scenes: list[Scene] = field(default_factory=list)
-    """Without their images."""
-    digests: list[bytes] = field(default_factory=list)
-    contents: list[bytes] = field(default_factory=list)
-    phashes: list[bytes] = field(default_factory=list)
-    faults: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    """For each fault, the photos that have it."""
-    shards: dict[epath.Path, int] = field(default_factory=dict)
-    """Each file, and how many records it holds."""
-
-
 @dataclass(frozen=True)
 class _Photo:
     """A photo that has been checked. Without `encoded`, it is left out."""
@@ -74,27 +63,64 @@ class _Photo:
     detail: str = ""
 
 
-def write(scenes: Sequence[Scene], folder: epath.Path, name: str) -> Written:
-    """Writes the scenes whose photos are sound, in order, as a TFDS dataset in a new folder."""
-    written = Written()
-    if not scenes:
-        return written
-    with (
-        ThreadPoolExecutor(4) as pool,
-        tqdm(desc=f"Preparing {name}", total=len(scenes), unit=" photos", disable=None) as progress,
-        # TFDS announces a download, of which there is none.
-        contextlib.redirect_stdout(io.StringIO()),
-    ):
-        shards = [partial(_examples, shard, pool, written, progress) for shard in _shards(scenes)]
-        builder = Scenes(shards, data_dir=folder)
+def write(split: Split, folder: epath.Path, name: str) -> Manifest:
+    """Writes the scenes whose photos are sound, in order, and then the truth and the manifest."""
+    faults = defaultdict(list, {why: [*names] for why, names in split.dropped.items()})
+    scenes: list[Scene] = []
+    checked: list[_Photo] = []
+
+    def examples(shard: Sequence[Scene]) -> Iterator[tuple[int, dict[str, Any]]]:
+        for scene, photo in zip(shard, pool.map(_check, shard), strict=True):
+            bar.update()
+            if photo.fault:
+                faults[photo.fault].append(f"{scene.file or scene.id} ({photo.detail})")
+            if photo.encoded is not None:
+                scenes.append(replace(scene, image=None))
+                checked.append(replace(photo, encoded=None))
+                yield len(scenes), _example(replace(scene, image=photo.encoded))
+
+    (folder / "tfds").rmtree(missing_ok=True)
+    total, hidden = len(split.scenes), None if split.scenes else True
+    bar = tqdm(desc=f"Preparing {name}", total=total, unit=" photos", disable=hidden)
+    with ThreadPoolExecutor(4) as pool, bar:
+        makers = [partial(examples, shard) for shard in _shards(split.scenes)]
+        shards = _write_shards(makers, folder) if split.scenes else ()
+    if not scenes and NO_SCORE not in faults:
+        reasons = "".join(f"\n{why}, such as {names[0]}" for why, names in faults.items() if names)
+        raise UserError(f"{name} has no usable photo. Check data.root.{reasons}")
+    truth = arrays.encode(scenes)
+    (folder / TRUTH).write_bytes(truth)
+    content = b"".join([msgspec.json.encode(split.taxonomy), truth, *(x.digest for x in checked)])
+    manifest = Manifest(
+        format=FORMAT,
+        name=name,
+        fingerprint=hashlib.sha256(content).hexdigest()[:16],
+        taxonomy=split.taxonomy,
+        shards=shards,
+        truth_size=len(truth),
+        faults={why: tuple(sorted(names)) for why, names in faults.items() if names},
+        contents=b"".join(photo.content for photo in checked),
+        looks=b"".join(photo.phash for photo in checked),
+        groups=dict(split.groups),
+    )
+    (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
+    return manifest
+
+
+def _write_shards(makers: Sequence[Callable], folder: epath.Path) -> tuple[Shard, ...]:
+    # TFDS announces a download, of which there is none.
+    with contextlib.redirect_stdout(io.StringIO()):
+        builder = Scenes(makers, data_dir=folder / "tfds")
         try:
             builder.download_and_prepare()
         except tf.errors.OpError as error:
             raise OSError(error.message) from error
     split = builder.info.splits["photos"]
     files = (builder.data_path / file for file in split.filenames)
-    written.shards = dict(zip(files, split.shard_lengths, strict=True))
-    return written
+    return tuple(
+        Shard(str(file.relative_to(folder)), count, file.stat().length)
+        for file, count in zip(files, split.shard_lengths, strict=True)
+    )
 
 
 class Scenes(tfds.core.ShardBasedBuilder):
@@ -131,21 +157,6 @@ def _shards(scenes: Sequence[Scene]) -> Iterator[list[Scene]]:
         with contextlib.suppress(OSError):
             size += scene.file.stat().st_size if scene.file else 0
     yield shard
-
-
-def _examples(
-    scenes: Sequence[Scene], pool: ThreadPoolExecutor, written: Written, progress: tqdm
-) -> Iterator[tuple[int, dict[str, Any]]]:
-    for scene, photo in zip(scenes, pool.map(_check, scenes), strict=True):
-        progress.update()
-        if photo.fault:
-            written.faults[photo.fault].append(f"{scene.file or scene.id} ({photo.detail})")
-        if photo.encoded is not None:
-            written.scenes.append(replace(scene, image=None))
-            written.digests.append(photo.digest)
-            written.contents.append(photo.content)
-            written.phashes.append(photo.phash)
-            yield len(written.scenes), _example(replace(scene, image=photo.encoded))
 
 
 def _example(scene: Scene) -> dict[str, Any]:

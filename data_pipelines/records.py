@@ -7,17 +7,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 import platformdirs
 from etils import epath
 
 from data_pipelines import arrays, datasets, record_cache
-from data_pipelines.datasets.source import NO_SCORE, Source, Split
+from data_pipelines.datasets.source import Source, Split
 from data_pipelines.errors import MissingDataError, UserError
 from data_pipelines.formats.draft import MISSING_PHOTOS, UNREADABLE_PHOTOS
 from data_pipelines.locks import waiting_lock
-from data_pipelines.manifest import FORMAT, MANIFEST, TRUTH, Manifest, Shard, read_manifest
+from data_pipelines.manifest import MANIFEST, TRUTH, Manifest, read_manifest
 from data_pipelines.record_cache import Edition, Hold
 from data_pipelines.scene import Scene
 from data_pipelines.settings import DataSettings, Stream, batch_sizes
@@ -205,49 +204,17 @@ def _build_once(
     name: str, split: Split, folder: epath.Path, edition: Edition, settings: DataSettings
 ) -> Records:
     """Waits for any other process that is building the same records."""
+    from data_pipelines import builder  # TensorFlow takes seconds to import.
+
     try:
         folder.mkdir(parents=True, exist_ok=True)
         record_cache.note(folder, edition)
         hold = Hold(folder)
         with contextlib.nullcontext() if in_bucket(folder) else waiting_lock(f"{folder}.lock"):
-            manifest = read_manifest(folder) or _build(name, split, folder)
+            manifest = read_manifest(folder) or builder.write(split, folder, name)
         return Records(folder, manifest, settings, hold=hold)
     except OSError as error:
         raise UserError(
             f"Cannot write records in {folder.parent}: {error}. "
             "Set data.records to a folder that you can write to and that has room."
         ) from error
-
-
-def _build(name: str, split: Split, folder: epath.Path) -> Manifest:
-    from data_pipelines import builder  # TensorFlow takes seconds to import.
-
-    (folder / "tfds").rmtree(missing_ok=True)
-    written = builder.write(split.scenes, folder / "tfds", name)
-    faults = {
-        why: [*split.dropped.get(why, ()), *written.faults.get(why, ())]
-        for why in (*split.dropped, *written.faults)
-    }
-    if not written.scenes and NO_SCORE not in faults:
-        reasons = "".join(f"\n{why}, such as {names[0]}" for why, names in faults.items() if names)
-        raise UserError(f"{name} has no usable photo. Check data.root.{reasons}")
-    truth = arrays.encode(written.scenes)
-    (folder / TRUTH).write_bytes(truth)
-    content = b"".join([msgspec.json.encode(split.taxonomy), truth, *written.digests])
-    manifest = Manifest(
-        format=FORMAT,
-        name=name,
-        fingerprint=hashlib.sha256(content).hexdigest()[:16],
-        taxonomy=split.taxonomy,
-        shards=tuple(
-            Shard(str(path.relative_to(folder)), count, path.stat().length)
-            for path, count in written.shards.items()
-        ),
-        truth_size=len(truth),
-        faults={why: tuple(sorted(names)) for why, names in faults.items() if names},
-        contents=b"".join(written.contents),
-        looks=b"".join(written.phashes),
-        groups=dict(split.groups),
-    )
-    (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
-    return manifest
