@@ -202,10 +202,9 @@ def _made_upright(encoded: bytes) -> tuple[bytes, photos.Size]:
     size = photos.upright_size(encoded)
     if max(size) <= MAX_SIDE and _is_stored_upright(encoded):
         return encoded, size
-    shrunk, file = photos.fit(*size, min(MAX_SIDE, max(size))), io.BytesIO()
+    shrunk = photos.fit(*size, min(MAX_SIDE, max(size)))
     pixels = photos.resize(photos.decode_upright(encoded, at_least=shrunk), shrunk)
-    Image.fromarray(pixels).save(file, "JPEG", quality=95, subsampling=0)
-    return file.getvalue(), size
+    return photos.encode(Image.fromarray(pixels), "JPEG", quality=95, subsampling=0), size
 
 
 def _is_stored_upright(encoded: bytes) -> bool:

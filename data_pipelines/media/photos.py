@@ -1,9 +1,10 @@
-"""Decodes photos, and letterboxes them."""
+"""Decodes and encodes photos, and letterboxes them."""
 
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import UInt8
@@ -54,6 +55,13 @@ def decode_upright(encoded: Encoded, at_least: Size | None = None) -> Image.Imag
         if at_least:
             photo.draft(None, _turned(at_least, photo))
         return upright(photo)
+
+
+def encode(picture: Image.Image, format: str, **options: Any) -> bytes:
+    """In memory: given a real file, Pillow takes a short write to a full disk for a whole one."""
+    encoded = io.BytesIO()
+    picture.save(encoded, format, **options)
+    return encoded.getvalue()
 
 
 def upright(photo: Image.Image) -> Image.Image:

@@ -8,6 +8,7 @@ from typing import cast
 from PIL import Image
 
 from data_pipelines.datasets.drawn import draw_scene
+from data_pipelines.media.photos import encode
 from diabolo_jax.checkpoints.history import REPORT
 from diabolo_jax.cli.train import train
 from diabolo_jax.config import read_settings
@@ -49,4 +50,4 @@ def show_predictions(workdir: Path) -> None:
     for index, picture in enumerate(pictures):
         row.paste(picture, (index * step, 0))
     with replacing(workdir / PICTURE) as file:
-        row.save(file, "PNG")
+        file.write(encode(row, "PNG"))

@@ -8,13 +8,13 @@ from PIL import ExifTags, Image
 from data_pipelines import records
 from data_pipelines.datasets import download as downloads
 from data_pipelines.errors import UserError
+from data_pipelines.media.photos import encode
 from data_pipelines.record_cache import SHEET
 from data_pipelines.settings import Stream
 from diabolo_jax.cli.outputs import SHEET_SIGNATURE
 from diabolo_jax.config import read_settings
 from diabolo_jax.files import replacing
 from diabolo_jax.training.schedule import with_schedule
-from diabolo_jax.visualization.output_folder import encode
 from diabolo_jax.visualization.sheet import draw_sheet
 
 

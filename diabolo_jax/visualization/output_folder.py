@@ -6,17 +6,16 @@ frames, so a frame's mark stands for its pixels too, and a frame is never replac
 """
 
 import hashlib
-import io
 import os
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from PIL import Image
 
 from data_pipelines.errors import UserError
+from data_pipelines.media.photos import encode
 from diabolo_jax.files import TemporaryFile, naming
 
 MARK = "Made by diabolo predict from "
@@ -71,13 +70,6 @@ class OutputFolder:
         digest = hashlib.sha256(os.fsencode(os.path.realpath(source)) + pixels).hexdigest()
         plain = self._folder / os.path.relpath(source, self._root)
         return OutputFile(plain, ending, MARK + digest[:16])
-
-
-def encode(picture: Image.Image, format: str, **options: Any) -> bytes:
-    """In memory: given a real file, Pillow takes a short write to a full disk for a whole one."""
-    encoded = io.BytesIO()
-    picture.save(encoded, format, **options)
-    return encoded.getvalue()
 
 
 def is_made_here(path: Path, endings: tuple[str, ...] = DRAWN) -> bool:

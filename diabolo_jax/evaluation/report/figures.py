@@ -1,14 +1,13 @@
 """A photo's outcome laid out for the page: numbered boxes, arrows between them, and a caption."""
 
 import base64
-import io
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from data_pipelines.media.photos import decode
+from data_pipelines.media.photos import decode, encode
 from data_pipelines.scene import NONE
 from data_pipelines.taxonomy import Id, Taxonomy
 from diabolo_jax.evaluation.causes import Cause, Diagnosis
@@ -144,7 +143,6 @@ def _verb(taxonomy: Taxonomy, index: int) -> str:
 
 
 def _thumbnail(photo: bytes) -> str:
-    image, encoded = decode(photo, at_least=(PIXELS, PIXELS)), io.BytesIO()
+    image = decode(photo, at_least=(PIXELS, PIXELS))
     image.thumbnail((PIXELS, PIXELS))
-    image.save(encoded, "JPEG", quality=85, subsampling=0)
-    return base64.b64encode(encoded.getvalue()).decode()
+    return base64.b64encode(encode(image, "JPEG", quality=85, subsampling=0)).decode()
