@@ -19,8 +19,7 @@ from diabolo_jax.checkpoints.history import read_history
 from diabolo_jax.checkpoints.reading import Checkpoint
 from diabolo_jax.checkpoints.recall import UNKNOWN, is_in_doubt
 from diabolo_jax.evaluation.predictions import DetectedBoxes, Predictions
-from diabolo_jax.evaluation.report import write_report
-from diabolo_jax.evaluation.report.paper import Boxes
+from diabolo_jax.evaluation.report import Boxes, write_report
 from diabolo_jax.evaluation.scores import Scores, score
 from diabolo_jax.evaluation.table import print_scores
 from diabolo_jax.files import write_json

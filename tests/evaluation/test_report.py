@@ -9,7 +9,7 @@ from PIL import Image
 
 from data_pipelines.scene import NONE
 from diabolo_jax.evaluation.ranking import Ranking
-from diabolo_jax.evaluation.report import curves, examples, paper, write_report
+from diabolo_jax.evaluation.report import curves, examples, published_results, write_report
 from diabolo_jax.evaluation.roles import RoleBenchmark
 from diabolo_jax.evaluation.scores import score
 from tests.evaluation.cases import (
@@ -107,9 +107,9 @@ def test_the_papers_scores_stand_only_beside_their_like(tmp_path):
     assert "<td>80.2<td>66.0" in page and "57.3" not in re.sub("<svg.*</svg>", "", page, flags=re.S)
 
     scores = score(predictions([]), scenes, taxonomy)
-    assert paper.comparable(scores, "own")[0].role == 57.3
-    assert "another detector" in paper.comparable(scores, "given")
-    assert "cover 45" in paper.comparable(score(predictions([]), scenes[:45], taxonomy), "own")
+    assert published_results(scores, "own")[0].role == 57.3
+    assert "another detector" in published_results(scores, "given")
+    assert "cover 45" in published_results(score(predictions([]), scenes[:45], taxonomy), "own")
 
 
 def test_a_users_own_taxonomy_hears_of_neither_people_nor_the_paper(tmp_path):

@@ -3,16 +3,21 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Literal
 
 import jinja2
 
+from data_pipelines.datasets import DATASETS
+from data_pipelines.datasets.base import Published
 from diabolo_jax.evaluation import summary
 from diabolo_jax.evaluation.causes import Diagnosis
 from diabolo_jax.evaluation.predictions import DetectedBoxes
-from diabolo_jax.evaluation.report import curves, examples, figures, paper
+from diabolo_jax.evaluation.report import curves, examples, figures
 from diabolo_jax.evaluation.roles import RoleBenchmark
 from diabolo_jax.evaluation.scores import Scores
 from diabolo_jax.files import replacing
+
+Boxes = Literal["own", "true", "given"]
 
 
 def write_report(
@@ -25,7 +30,7 @@ def write_report(
     photos: Callable[[Collection[int]], Mapping[int, bytes]],
     metrics: Sequence[Mapping[str, float]],
     detector: str,
-    boxes: paper.Boxes,
+    boxes: Boxes,
 ) -> None:
     """`photos` gives the encoded photos at some positions among the scenes that were scored.
 
@@ -47,7 +52,7 @@ def write_report(
         means=summary.mean_lines(scores),
         verbs=summary.verb_lines(scores),
         box_scores=summary.box_scores(scores),
-        published=paper.comparable(scores, boxes),
+        published=published_results(scores, boxes),
         lost=lost,
         charts=curves.training_charts(metrics),
         best=best,
@@ -55,6 +60,24 @@ def write_report(
     )
     with replacing(path) as file:
         file.write(page.encode())
+
+
+def published_results(scores: Scores, boxes: Boxes) -> list[Published] | str:
+    """The published results that were measured in the same way, or the reason that none were.
+
+    A dataset without published results needs no reason.
+    """
+    if not (benchmark := DATASETS.get(scores.taxonomy.name).benchmark):
+        return []
+    title, test_photos, results = benchmark
+    if scores.photos != test_photos:
+        return (
+            f"The paper scores the whole {title} test set of {test_photos:,} photos, and these "
+            f"scores cover {scores.photos:,}. Another set of photos gives other numbers."
+        )
+    if boxes == "given":
+        return "The paper scores its own boxes and the true ones, not those of another detector."
+    return [result for result in results if result.boxes == boxes]
 
 
 def _template() -> jinja2.Template:
