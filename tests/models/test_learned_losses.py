@@ -118,7 +118,7 @@ def test_each_verb_counts_by_its_weight():
 
 def test_its_own_boxes_are_suppressed_and_clipped_as_in_prediction(monkeypatch):
     monkeypatch.setattr(Diabolo, "head_losses", lambda _, own, *rest: {"boxes": own.boxes[0]})
-    labels = stack(make_labels(BOXES, CLASSES, ROWS)._replace(extent=np.float32([128, 40])))
+    labels = stack(make_labels(BOXES, CLASSES, slots=40)._replace(extent=np.float32([128, 40])))
     model, images = compiled(False)[0], rng.integers(0, 256, (1, 128, 128, 3), np.uint8)
 
     @jax.jit

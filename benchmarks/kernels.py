@@ -1,0 +1,56 @@
+"""What each tuned kernel gains: a D0 step and forward pass with its plain form, over all tuned.
+
+python -m benchmarks.kernels [NAME ...]
+
+Each row compiles the step once more, which takes about a minute.
+"""
+
+import sys
+from collections.abc import Callable
+from unittest import mock
+
+import jax
+
+from benchmarks.versus import ours
+from benchmarks.versus.workloads import ROWS
+from benchmarks.waits import medians
+from data_pipelines.datasets.h2o import H2O
+from diabolo_jax.models.diabolo import Diabolo
+from diabolo_jax.ops import batch_norm, depthwise, focal_loss, pointwise, stem
+from diabolo_jax.process import tune_allocator
+from diabolo_jax.settings import ModelSettings, Settings
+
+KERNELS = {
+    "batch_norm": batch_norm.normalise_by_batch,
+    "depthwise": depthwise.depthwise_conv,
+    "focal_loss": focal_loss.focal_loss,
+    "pointwise": pointwise.pointwise_conv,
+    "stem": stem.stem_conv,
+}
+
+
+def compiled() -> list[Callable[[], object]]:
+    jax.clear_caches()
+    settings = Settings(model=ModelSettings("d0"))
+    model = Diabolo(settings.model, H2O)
+    works = [
+        ours.train(ROWS["cpu"]["train_d0"], model, settings)[0],
+        ours.forward(ROWS["cpu"]["predict_d0"], model, settings)[0],
+    ]
+    for work in works:
+        work()
+    return works
+
+
+def main() -> None:
+    tune_allocator()
+    tuned = compiled()
+    for name in sys.argv[1:] or KERNELS:
+        with mock.patch.object(KERNELS[name], "cpu", KERNELS[name].plain):
+            plain = compiled()
+        step, forward, plain_step, plain_forward = medians(*tuned, *plain, turns=11)
+        print(f"{name}: step {plain_step / step:.2f}, forward pass {plain_forward / forward:.2f}")
+
+
+if __name__ == "__main__":
+    main()
