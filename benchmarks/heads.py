@@ -1,6 +1,7 @@
 """Cross-validates the learned head on true boxes, in minutes, without touching the test photos.
 
 python -m benchmarks.heads --config=vcoco_d0_cpu [--config.KEY=VALUE ...]
+python -m benchmarks.heads --config=vcoco_detr [--config.KEY=VALUE ...]
 
 The detector keeps its starting weights, so its features are computed once, for a few augmented
 copies of each training photo. Each photo is scored by a head that was trained on the other folds.
@@ -24,6 +25,7 @@ from data_pipelines.media import photos
 from data_pipelines.scene import Scene
 from data_pipelines.training_labels import to_labels
 from diabolo_jax.checkpoints.initial import initialise
+from diabolo_jax.checkpoints.text import with_verb_texts
 from diabolo_jax.cli.flags import split_overrides
 from diabolo_jax.config import read_settings
 from diabolo_jax.evaluation.comparison import compare
@@ -32,9 +34,13 @@ from diabolo_jax.evaluation.table import print_comparison
 from diabolo_jax.inference.split import PhotoPredictions, assemble, trim
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.models.weights import weights_of, with_weights
+from diabolo_jax.process import tune_allocator
 from diabolo_jax.settings import Settings
 from diabolo_jax.structures import Detections, PaddedPredictions
+from diabolo_jax.training.cross_validation import CrossValidation
+from diabolo_jax.training.inputs import CachedFeatures
 from diabolo_jax.training.loop import fit
+from diabolo_jax.training.start import Streams
 
 FOLDS, COPIES = 3, 4
 
@@ -54,7 +60,10 @@ def cache(
     data, rng = settings.data, np.random.default_rng(settings.seed)
     plain = replace(data, min_scale=1.0, max_scale=1.0, flip=False, colour_jitter=0.0)
     files, weights = pipeline.encoded_photos(split, range(split.count)), weights_of(model)
-    encode = jax.jit(lambda weights, images: with_weights(model, weights).encode(images)[1])
+    extents = jax.numpy.zeros((1 + COPIES, 2))  # EfficientDet does not use them.
+    encode = jax.jit(
+        lambda weights, images: with_weights(model, weights).encode(images, extents)[1]
+    )
     for index, scene in enumerate(split.scenes()):
         copies = [augment(files[index], scene, each, rng) for each in (plain, *[data] * COPIES)]
         images = np.zeros((len(copies), data.image_size, data.image_size, 3), np.uint8)
@@ -111,12 +120,34 @@ def cross_validate(
     return [score(assemble(each, by_fold)[0], by_fold, model.taxonomy) for each in outputs.values()]
 
 
+def over_pretrained(settings: Settings) -> None:
+    """As a run's own cross-validation, on DETR's boxes and on the true ones."""
+    streams: Streams = {
+        name: records.prepare(settings.data, name) for name in ("interactions", "evaluation")
+    }
+    split = streams["interactions"]
+    model = with_verb_texts(
+        Diabolo(settings.model, split.taxonomy, settings.seed), split.dataset.gerunds
+    )
+    folds = CrossValidation(CachedFeatures(model, settings, streams))
+    for true_boxes, appearance in itertools.product(
+        (False, True), (0, settings.predict.appearance)
+    ):
+        found, _ = folds.predict(replace(settings.predict, appearance=appearance), true_boxes)
+        scores = score(found, folds.scenes, folds.taxonomy)
+        print(f"{true_boxes=}, {appearance=}: {scores.agent.mean:.1f} / {scores.role1.mean:.1f}")
+
+
 def main() -> None:
+    tune_allocator()
     others, overrides = split_overrides(sys.argv[1:])
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--config", required=True)
+    config = parser.parse_args(others).config
+    if (settings := read_settings(config, overrides)).model.is_pretrained:
+        return over_pretrained(settings)
     head_alone = {"model.pairing": "learned", "train.freeze": "True", "data.batch_coco": "0"}
-    settings = read_settings(parser.parse_args(others).config, overrides | head_alone)
+    settings = read_settings(config, overrides | head_alone)
     split = records.prepare(settings.data, "interactions")
     model = initialise(Diabolo(settings.model, split.taxonomy, settings.seed), settings.init).model
     scenes, cached = zip(*cache(model, split, settings), strict=True)

@@ -52,7 +52,16 @@ def of_id(dataset: Dataset, scene: Scene) -> tuple[list[bytes], list[bytes]]:
         return [], []
     shape = round(10 * math.log(scene.width / scene.height))
     stated, named = (_hash(b"%s %d %d" % (kind, number, shape)) for kind in (b"id", b"name"))
-    return ([named], [stated]) if dataset.is_label_file else ([stated], [stated, named])
+    return (
+        ([named], [stated])
+        if dataset.is_label_file
+        else ([stated], [stated, named, of_labels(number)])
+    )
+
+
+def of_labels(coco_id: object) -> bytes:
+    """For labels without a photo, whose shape is not known."""
+    return _hash(f"labels {coco_id}".encode())
 
 
 def of_group(group: str) -> list[bytes]:

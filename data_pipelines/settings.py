@@ -20,6 +20,7 @@ class DataSettings:
     labels: str = ""
     photos: str = ""
     taxonomy: str = ""
+    pairs: str = ""
     records: str = ""
     eval_split: Literal["test", "val", "all", "auto"] = "test"
     """`all` and `auto` are for own labels. Reading a config turns `auto` into one of the others."""

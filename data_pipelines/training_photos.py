@@ -35,6 +35,11 @@ class TrainingPhotos:
             complete=all(stream.manifest.contents for stream in streams),
         )
 
+    @classmethod
+    def of_coco_ids(cls, ids: Iterable[object]) -> "TrainingPhotos":
+        """Photos whose labels alone were learned from."""
+        return cls(_joined(map(photo_hashes.of_labels, ids)))
+
     def __or__(self, other: "TrainingPhotos") -> "TrainingPhotos":
         return TrainingPhotos(
             _joined(pieces(self.photos + other.photos)),

@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 
 from data_pipelines.datasets import DATASETS
 from data_pipelines.errors import UserError
-from diabolo_jax.registry import DETECTORS, HEADS
+from diabolo_jax.registry import DETECTORS, FEATURES, HEADS
 from diabolo_jax.settings import Settings, flatten, out_of_range
 
 # A wheel carries the configs inside the package; a checkout has them beside it.
@@ -27,14 +27,16 @@ MAY_BE_ZERO = (
     "data.colour_jitter",
     "loss.",
     "model.dropout",
+    "model.appearance_dropout",
     "predict.appearance",
     "train.steps",
+    "train.folds",
     "train.backbone_rate_factor",
     "train.warmup_steps",
     "train.weight_decay",
     "train.eval_every",
 )
-REGISTRIES = {each.key: each for each in (DATASETS, DETECTORS, HEADS)}
+REGISTRIES = {each.key: each for each in (DATASETS, DETECTORS, FEATURES, HEADS)}
 OTHER_LABELS = {
     "data.dataset": "own",
     "data.eval_split": "auto",
@@ -48,6 +50,7 @@ RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "seed": ("under 2**31", lambda seed: seed < 2**31),
     "data.colour_jitter": ("under 1", lambda jitter: jitter < 1),
     "model.dropout": ("under 1", lambda rate: rate < 1),
+    "model.appearance_dropout": ("under 1", lambda rate: rate < 1),
     "loss.sigma": ("above 0", lambda sigma: sigma > 0),
 }
 
@@ -138,7 +141,9 @@ def _checked(key: str, given: Any) -> Any:
     if fault := out_of_range(key, value):
         raise UserError(f"{fault}.")
     rules = [RULES[key]] if key in RULES else []
-    if kind in (int, float) and key.startswith(MAY_BE_ZERO):
+    if key.endswith("_offset"):
+        rules.append(("finite", math.isfinite))
+    elif kind in (int, float) and key.startswith(MAY_BE_ZERO):
         rules.append(("0 or more", lambda number: 0 <= number < math.inf))
     elif kind in (int, float):
         rules.append(("above 0", lambda number: 0 < number < math.inf))
@@ -148,7 +153,29 @@ def _checked(key: str, given: Any) -> Any:
     return value
 
 
+def _check_pretrained(settings: Settings) -> None:
+    model, data, train = settings.model, settings.data, settings.train
+    if model.is_pretrained != (model.detector == "detr"):
+        raise UserError(
+            "model.detector=detr and model.features=siglip go together, as in vcoco_detr."
+        )
+    if model.is_pretrained and (data.batch_coco or train.freeze or model.pairing == "embedding"):
+        raise UserError(
+            "With model.detector=detr only a learned head trains. Set data.batch_coco=0, "
+            "train.freeze=False and model.pairing=learned."
+        )
+    if (data.pairs or train.folds) and not model.is_pretrained:
+        raise UserError("data.pairs and train.folds need cached features. Start from vcoco_detr.")
+    if train.folds and settings.init != "none":
+        raise UserError(
+            f"init={settings.init} may know the photos that a fold holds out. Set train.folds=0."
+        )
+    if train.folds == 1:
+        raise UserError("train.folds must be 2 or more, or 0 for no cross-validation.")
+
+
 def _check_together(settings: Settings) -> None:
+    _check_pretrained(settings)
     dataset = DATASETS[settings.data.dataset]
     if not settings.train.steps and not dataset.is_label_file:
         raise UserError("train.steps must be above 0. Only own labels get a length chosen.")

@@ -8,7 +8,8 @@ _EFFICIENTDETS = ("d0", "d1", "d2", "d3", "d4", "d5", "d6", "d7", "tiny")
 
 DETECTORS = Registry[Any](
     "model.detector",
-    dict.fromkeys(_EFFICIENTDETS, "diabolo_jax.models.efficientdet.detector:EfficientDet"),
+    dict.fromkeys(_EFFICIENTDETS, "diabolo_jax.models.efficientdet.detector:EfficientDet")
+    | {"detr": "diabolo_jax.models.detr.detector:Detr"},
 )
 """Subclasses of `ObjectDetector`."""
 
@@ -20,3 +21,12 @@ HEADS = Registry[Any](
     },
 )
 """Subclasses of `InteractionHead`."""
+
+FEATURES = Registry[Any](
+    "model.features",
+    {
+        "default": "diabolo_jax.models.pooling:PooledFeatures",
+        "siglip": "diabolo_jax.models.siglip.features:SiglipFeatures",
+    },
+)
+"""Subclasses of `RegionFeatures`, unless a head names the only kind that it can read."""

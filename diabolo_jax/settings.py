@@ -1,10 +1,13 @@
 """Everything that a config sets, typed. `docs/configuration.md` describes each key."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
 
 from data_pipelines.errors import UserError
 from data_pipelines.settings import DataSettings
+
+if TYPE_CHECKING:
+    from data_pipelines.taxonomy import Taxonomy
 
 Precision = Literal["auto", "float32", "bfloat16"]
 
@@ -13,10 +16,17 @@ Precision = Literal["auto", "float32", "bfloat16"]
 class ModelSettings:
     detector: str = "d3"
     pairing: str = "embedding"
+    features: str = "default"
     embedding_size: int = 8
     anchors_per_instance: int = 8
     dropout: float = 0.4
+    appearance_dropout: float = 0.0
     colours: bool = False
+
+    @property
+    def is_pretrained(self) -> bool:
+        """Whether only its head has weights of its own, and so trains on cached features."""
+        return self.features == "siglip"
 
 
 @dataclass(frozen=True)
@@ -32,6 +42,7 @@ class LossSettings:
     sigma: float = 2.0
     layout: float = 1.0
     appearance: float = 0.2
+    pairs: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,7 @@ class TrainSettings:
     drop_step: int = 10_000
     weight_decay: float = 4e-5
     freeze: bool = False
+    folds: int = 0
     accumulate: int = 1
     remat: bool = False
     precision: Precision = "auto"
@@ -61,6 +73,10 @@ class PredictSettings:
     max_instances: int = 100
     max_targets: int = 5
     appearance: float = 0.75
+    verb_slope: float = 1.0
+    verb_offset: float = 0.0
+    triplet_slope: float = 1.0
+    triplet_offset: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -84,6 +100,23 @@ class Thresholds:
     triplets: float = 0.5
     target_share: float = 1.0
     """Of `instances`, which is all that the target of a passing triplet needs."""
+    by_verb: dict[str, float] = field(default_factory=dict, hash=False, repr=False)
+    """A verb's own, in place of `verbs` or `triplets`."""
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        return self.instances, self.verbs, self.triplets, self.target_share, *self.by_verb.values()
+
+    def for_verbs(self, taxonomy: "Taxonomy") -> list[float]:
+        return [
+            self.by_verb.get(verb.name, self.triplets if verb.roles else self.verbs)
+            for verb in taxonomy.verbs
+        ]
+
+    def for_given_boxes(self) -> "Thresholds":
+        """A calibrated model's scores already weigh each box's, on whatever detector's scale."""
+        least = min(self.instances, Thresholds.instances)
+        return replace(self, instances=least) if self.by_verb else self
 
     @classmethod
     def all_at(cls, threshold: float) -> "Thresholds":
@@ -100,7 +133,7 @@ RANGES = {
     "predict.max_instances": range(1, 1001),
     "predict.max_targets": range(1, 1002),
 }
-"""A metadata may come from a stranger, and these keys decide how much memory it takes."""
+"""Metadata may come from a stranger, and these keys decide how much memory it takes."""
 
 
 def out_of_range(key: str, value: object) -> str | None:

@@ -1,11 +1,12 @@
 """What a dataset provides. A subclass needs only `taxonomy` and `scenes`."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 from data_pipelines import arrays
@@ -40,6 +41,8 @@ class Dataset:
     benchmark: Benchmark | None = None
     detection_only = "coco"
     """The dataset that gives a batch its `data.batch_coco` images."""
+    gerunds: Mapping[str, str] = MappingProxyType({})
+    """Each verb as it follows "a person", for a text encoder. By default, its name."""
     has_verbs = True
     has_scenarios = False
     trains_on_val = False

@@ -54,7 +54,22 @@ RELEASE = Release(
 )
 
 
+# fmt: off
+GERUNDS = {
+    "hold": "holding something", "stand": "standing", "sit": "sitting", "ride": "riding",
+    "walk": "walking", "look": "looking at something", "hit": "hitting a ball", "eat": "eating",
+    "jump": "jumping", "lay": "lying down", "talk_on_phone": "talking on the phone",
+    "carry": "carrying something", "throw": "throwing", "catch": "catching",
+    "cut": "cutting something", "run": "running", "work_on_computer": "working on a computer",
+    "ski": "skiing", "surf": "surfing", "skateboard": "skateboarding", "smile": "smiling",
+    "drink": "drinking", "kick": "kicking a ball", "point": "pointing", "read": "reading",
+    "snowboard": "snowboarding",
+}
+# fmt: on
+
+
 class Vcoco(Dataset):
+    gerunds = GERUNDS
     taxonomy = VCOCO
     trains_on_val = True
     benchmark = Benchmark(

@@ -1,20 +1,31 @@
 """Fetches files from the Hugging Face Hub into its cache."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from data_pipelines.errors import UserError
 
 SCHEME = "hf://"
 ADDRESS = re.compile(r"hf://(?P<repository>[\w.-]+/[\w.-]+)(@(?P<revision>[\w./-]+))?/?", re.ASCII)
+UNREACHABLE = (
+    "it is not in the cache, and the Hub cannot be reached. "
+    "Connect to the network, or copy Hugging Face's cache from a machine that has it."
+)
 CAUSES = {
     "RepositoryNotFoundError": "the Hub has no such model, or it is not open to you. "
     "Check the name, or log in with `hf auth login`.",
     "RevisionNotFoundError": "it has no such branch, tag or commit. Check the revision.",
-    "LocalEntryNotFoundError": "it is not in the cache, and the Hub cannot be reached. "
-    "Connect to the network, or give the path of a downloaded copy.",
+    "LocalEntryNotFoundError": UNREACHABLE,
     "EntryNotFoundError": "there is no such file. Upload what `diabolo export` writes.",
 }
+
+
+def is_cached(address: str, name: str) -> bool:
+    from huggingface_hub import try_to_load_from_cache
+
+    repository, _, revision = address.removeprefix(SCHEME).rstrip("/").partition("@")
+    return isinstance(try_to_load_from_cache(repository, name, revision=revision or None), str)
 
 
 def fetch(address: str, *names: str) -> Path:
@@ -27,6 +38,8 @@ def fetch(address: str, *names: str) -> Path:
     from huggingface_hub import errors, hf_hub_download
 
     revision = parts["revision"]
+    if not is_cached(address, names[0]):
+        _check_reachable(address, parts["repository"], names[0], revision)
     for name in names:
         try:
             folder = Path(hf_hub_download(parts["repository"], name, revision=revision)).parent
@@ -35,3 +48,14 @@ def fetch(address: str, *names: str) -> Path:
             raise UserError(f"Cannot fetch {name} of {address}: {next(known, error)}") from error
         revision = folder.name  # The commit, in case the branch moves on meanwhile.
     return folder
+
+
+def _check_reachable(address: str, repository: str, name: str, revision: str | None) -> None:
+    """One try, where a download would go on trying for minutes."""
+    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
+
+    try:
+        with suppress(errors.HfHubHTTPError):  # Any answer will do.
+            get_hf_file_metadata(hf_hub_url(repository, name, revision=revision))
+    except Exception as error:
+        raise UserError(f"Cannot fetch {name} of {address}: {UNREACHABLE}") from error

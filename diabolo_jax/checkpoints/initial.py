@@ -15,7 +15,7 @@ from data_pipelines.training_photos import TrainingPhotos
 from diabolo_jax.checkpoints import published
 from diabolo_jax.checkpoints.effdet import from_effdet, from_timm
 from diabolo_jax.checkpoints.metadata import GENERATIONS
-from diabolo_jax.checkpoints.reading import read_checkpoint
+from diabolo_jax.checkpoints.reading import locate, read_checkpoint
 from diabolo_jax.checkpoints.recall import learned_by
 from diabolo_jax.checkpoints.torch_file import read_torch_file
 from diabolo_jax.models.diabolo import Diabolo
@@ -43,6 +43,9 @@ class Initialised(NamedTuple):
 def initialise(model: Diabolo, init: str) -> Initialised:
     """Give a freshly made model the weights that `init` names."""
     detector = model.settings.detector
+    if init == "none" and model.settings.is_pretrained:
+        origin = "none: a new head on DETR, which saw most of V-COCO's test photos, and SigLIP 2"
+        return Initialised(model, origin, [], "")
     if init == "none":
         return Initialised(model, "none: random weights", [], "the whole detector")
     if init == "imagenet":
@@ -56,9 +59,9 @@ def initialise(model: Diabolo, init: str) -> Initialised:
     path = Path(init).expanduser()
     if path.is_file():
         return _from_effdet_file(model, path, f"effdet weights: {path.name}")
-    if "://" not in init and not path.exists():
+    if "://" not in init and not locate(init).exists():
         raise UserError(
-            f"init={init} does not exist. Give coco, imagenet, none, "
+            f"init={init} does not exist. Give coco, imagenet, none, pretrained, "
             "a work folder, an export, hf://OWNER/NAME, or a file of effdet weights."
         )
     return _from_model(model, init)
@@ -73,6 +76,8 @@ def _from_model(model: Diabolo, init: str) -> Initialised:
     )
     weights, names = earlier.weights, _names(earlier.metadata.taxonomy)
     learned = learned_by(earlier.metadata)
+    if earlier.metadata.settings.model.is_pretrained != model.settings.is_pretrained:
+        raise _mismatch(model, "the detector", origin)
     if type(earlier.module().head) is type(model.head):
         return _transfer(model, weights, names, origin)._replace(learned=learned)
     detector = {name: value for name, value in weights.items() if name.startswith("detector/")}

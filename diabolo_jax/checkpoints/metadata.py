@@ -1,7 +1,7 @@
 """`model.json`: the metadata of a work folder or an export."""
 
 import math
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import msgspec
@@ -39,6 +39,8 @@ class Metadata:
     layout: dict[str, Shapes]
     """Every tensor, grouped by the vector that holds it in a checkpoint."""
     thresholds: Thresholds = Thresholds()
+    pretrained: dict[str, str] = field(default_factory=dict)
+    """The address of each part whose weights are a public network's, and are not saved."""
     exported_step: int | None = None
     """None in a work folder, where each checkpoint has its own."""
     format: int = FORMAT
@@ -118,7 +120,7 @@ def _fault(metadata: Metadata) -> str | None:
     values, taxonomy = flatten(asdict(metadata.settings)), metadata.taxonomy
     if fault := next(filter(None, map(out_of_range, values, values.values())), None):
         return fault
-    if not all(0 <= threshold <= 1 for threshold in astuple(metadata.thresholds)):
+    if not all(0 <= threshold <= 1 for threshold in metadata.thresholds.levels):
         return "each threshold must be from 0 to 1"
     if not taxonomy.classes or len(taxonomy.classes) != len(taxonomy.class_ids):
         return "the taxonomy must have classes, and an id for each"

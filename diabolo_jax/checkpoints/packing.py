@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from diabolo_jax.models.weights import Weights, variables
+from diabolo_jax.models.weights import Weights, stored_weights, variables
 
 Vectors = dict[str, Any]
 """By group: a part of the model, a dot, and `kernels`, `others` or `statistics`."""
@@ -41,11 +41,12 @@ class Packing:
     def of(cls, model: nnx.Module) -> "Packing":
         """Tensors that the optimiser treats alike share a group."""
         layout: dict[str, dict[str, tuple[int, ...]]] = {}
-        for name, variable in variables(model).items():
+        every = variables(model)
+        for name in stored_weights(model):
             part = next(part for prefix, part in PARTS.items() if name.startswith(prefix))
             kind = "kernels" if name.endswith("/kernel") else "others"
-            kind = "statistics" if isinstance(variable, nnx.BatchStat) else kind
-            layout.setdefault(f"{part}.{kind}", {})[name] = variable.shape
+            kind = "statistics" if isinstance(every[name], nnx.BatchStat) else kind
+            layout.setdefault(f"{part}.{kind}", {})[name] = every[name].shape
         return cls(layout)
 
     @property

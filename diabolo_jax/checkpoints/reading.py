@@ -16,12 +16,15 @@ from data_pipelines.storage import in_bucket, location
 from diabolo_jax.checkpoints import hub
 from diabolo_jax.checkpoints.metadata import FILE, TENSORS, Metadata, Shapes, read_metadata
 from diabolo_jax.checkpoints.migrations import current_name
+from diabolo_jax.checkpoints.pretrained import addresses, pretrained_weights
 from diabolo_jax.checkpoints.privacy import without_paths
-from diabolo_jax.registry import DETECTORS, HEADS
+from diabolo_jax.registry import DETECTORS, FEATURES, HEADS
 
 if TYPE_CHECKING:
     from diabolo_jax.models.diabolo import Diabolo
 
+PRETRAINED = Path(__file__).parents[1] / "pretrained"
+"""The export that ships with the package."""
 CURE = "Download or export the model again."
 
 
@@ -31,13 +34,17 @@ class Checkpoint(NamedTuple):
     weights: dict[str, np.ndarray]
     step: int
 
+    def all_weights(self) -> dict[str, np.ndarray]:
+        """With those of its pretrained networks, which are fetched if need be."""
+        return pretrained_weights(self.metadata.settings.model) | self.weights
+
     def module(self) -> "Diabolo":
-        """The network with these weights. Only this needs Flax, which is slow to import."""
+        """The network with the stored weights. Only this needs Flax, which is slow to import."""
         from diabolo_jax.models.diabolo import Diabolo
-        from diabolo_jax.models.weights import weights_of, with_weights
+        from diabolo_jax.models.weights import stored_weights, with_weights
 
         model = Diabolo(self.metadata.settings.model, self.metadata.taxonomy)
-        wanted = {name: value.shape for name, value in weights_of(model).items()}
+        wanted = {name: value.shape for name, value in stored_weights(model).items()}
         check_shapes(self.folder / FILE, self.metadata.shapes, wanted)
         return with_weights(model, self.weights)
 
@@ -45,6 +52,8 @@ class Checkpoint(NamedTuple):
 def locate(model: str | os.PathLike) -> Path:
     """The folder that a MODEL names. One on the Hub is fetched first."""
     name = os.fspath(model)
+    if name == PRETRAINED.name and not Path(name, FILE).exists():
+        return PRETRAINED
     if name.startswith(hub.SCHEME):
         return hub.fetch(name, FILE, TENSORS)
     if "://" in name and not in_bucket(name):
@@ -58,6 +67,11 @@ def read_checkpoint(model: str | os.PathLike) -> Checkpoint:
     metadata = read_metadata(folder)
     DETECTORS.check(metadata.settings.model.detector)
     HEADS.check(metadata.settings.model.pairing)
+    FEATURES.check(metadata.settings.model.features)
+    if metadata.pretrained != addresses(metadata.settings.model):
+        raise UserError(
+            f"{folder} stands on networks that this version lacks. Upgrade diabolo-jax."
+        )
     if (step := metadata.exported_step) is None:
         return Checkpoint(folder, metadata, *_read_workdir(folder, metadata))
     # An export does not get to choose where this machine reads data or writes records.

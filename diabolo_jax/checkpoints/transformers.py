@@ -1,4 +1,4 @@
-"""Converts the tensors of DETR and SigLIP, as `transformers` saves them, to our names and layout."""
+"""Converts DETR's and SigLIP's tensors, as `transformers` saves them, to our names and layout."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -76,5 +76,7 @@ def _read(path: Path, prefix: str, renames: Mapping) -> Iterator[tuple[str, np.n
             if name.endswith(".weight"):
                 name = name.replace(".weight", ".scale" if "norm" in name else ".kernel")
                 # From (outputs, inputs, height, width), or the first of those axes.
-                tensor = np.ascontiguousarray(tensor.T if tensor.ndim < 4 else tensor.transpose(2, 3, 1, 0))
+                tensor = np.ascontiguousarray(
+                    tensor.T if tensor.ndim < 4 else tensor.transpose(2, 3, 1, 0)
+                )
             yield name.replace(".", "/"), tensor

@@ -6,7 +6,7 @@ from typing import Any
 
 from data_pipelines.datasets.source import Split
 from data_pipelines.errors import UserError
-from diabolo_jax.checkpoints.reading import read_checkpoint
+from diabolo_jax.checkpoints.reading import PRETRAINED, read_checkpoint
 from diabolo_jax.checkpoints.recall import with_learned
 from diabolo_jax.cli.evaluate import evaluate, find_split
 from diabolo_jax.cli.score import check_label_flags, named_labels, score_file
@@ -48,7 +48,7 @@ def run(flags: Namespace) -> None:
 
 
 def _is_model(name: str) -> bool:
-    if "://" in name:
+    if "://" in name or name == PRETRAINED.name:
         return True
     if not Path(name).expanduser().exists():
         raise UserError(f"There is no {name}. Give a model's folder, or a file of rows.")

@@ -11,7 +11,7 @@ from data_pipelines.formats.boxes.source import BoxSource
 OVERRIDE = "--config."
 OVERRIDE_HELP = "Any key of the config can be set with --config.KEY=VALUE."
 IMPORT_HELP = "first run your own code, which registers a head, detector or dataset; repeatable"
-MODEL_HELP = "a work folder, an export, or hf://OWNER/NAME"
+MODEL_HELP = "pretrained, a work folder, an export, or hf://OWNER/NAME"
 
 
 class Parser(argparse.ArgumentParser):

@@ -7,18 +7,20 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from data_pipelines.datasets import DATASETS
 from data_pipelines.errors import UserError
 from data_pipelines.formats.own.label_file import LabelFile
 from data_pipelines.settings import DataSettings
 from diabolo_jax.checkpoints.history import METRICS
 from diabolo_jax.checkpoints.metadata import FILE, TENSORS, read_metadata
+from diabolo_jax.checkpoints.reading import locate
 from diabolo_jax.config import load_config
 from diabolo_jax.inference.inputs import find_files
 
 MODELS = ("model", "first", "second")
 OF_A_MODEL = (FILE, TENSORS, METRICS, "checkpoints")
 RELEASES = ("coco", "v-coco", "h2o")
-DATA_PATHS = ("root", "labels", "photos", "taxonomy")
+DATA_PATHS = ("root", "labels", "photos", "taxonomy", "pairs")
 
 
 def refuse_input(output: Path, flags: Namespace) -> None:
@@ -46,7 +48,7 @@ def _inputs(flags: Namespace) -> Iterator[Path]:
         yield from (folder / "classes.txt" for folder in path.absolute().parents)
 
     datasets = [DataSettings(**load_config(flags.config).data)] if "config" in given else []
-    for model in (Path(given[name]).expanduser() for name in MODELS if name in given):
+    for model in (_folder(given[name]) for name in MODELS if name in given):
         yield from (model / name for name in OF_A_MODEL) if model.is_dir() else [model]
         with suppress(UserError, OSError):  # The command itself reports what cannot be read.
             datasets.append(read_metadata(model).settings.data)
@@ -55,9 +57,17 @@ def _inputs(flags: Namespace) -> Iterator[Path]:
         yield from _of_dataset(data)
 
 
+def _folder(model: str) -> Path:
+    return Path(model) if "://" in model else locate(model)
+
+
 def _of_dataset(data: DataSettings) -> Iterator[Path]:
-    yield from (Path(data.root, name).expanduser() for name in RELEASES)
-    yield from (Path(name).expanduser() for name in (data.labels, data.taxonomy) if name)
+    # Where a registered dataset keeps its files is not known, so all of its root is an input.
+    folders = RELEASES if data.dataset in DATASETS.built_in else ("",)
+    yield from (Path(data.root, name).expanduser() for name in folders)
+    yield from (
+        Path(name).expanduser() for name in (data.labels, data.taxonomy, data.pairs) if name
+    )
     with suppress(UserError, OSError):
         yield from (entry.photo for entry in LabelFile(data).entries)
 

@@ -13,10 +13,27 @@ from diabolo_jax.checkpoints.reading import Checkpoint
 
 MARKUP = re.compile(r"[\\`*_{}\[\]<>()#+!|~&$@]|[.:](?=\S)")
 """What Markdown, HTML, formulas, emoji codes or automatic links would act on within a line."""
+WEAKEST = 5
+
+
+class _Class(msgspec.Struct):
+    ap: float | None
+    positives: int
 
 
 class _Metric(msgspec.Struct):
     mean: float | None
+    per_class: dict[str, _Class] = {}
+
+    @property
+    def weakest(self) -> list[tuple[str, _Class]]:
+        """Of those under the mean."""
+        below = {
+            n: c
+            for n, c in self.per_class.items()
+            if c.positives and (c.ap or 0) < (self.mean or 0)
+        }
+        return sorted(below.items(), key=lambda item: item[1].ap or 0)[:WEAKEST]
 
 
 class _Detection(msgspec.Struct):

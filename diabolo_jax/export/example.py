@@ -40,8 +40,10 @@ instances = [
     for index, box in zip(outputs["classes"], boxes, strict=True)
 ]
 roles = [f"{verb['name']} ({role})" for verb in verbs for role in verb["roles"]]
+own, common = model["thresholds"]["by_verb"], model["thresholds"]["triplets"]
+thresholds = [[own.get(verb["name"], common)] for verb in verbs for _ in verb["roles"]]
 scores = outputs.get("triplet_scores", np.zeros(0))
-for subject, role, rank in np.argwhere(scores > model["thresholds"]["triplets"]):
+for subject, role, rank in np.argwhere(scores > np.array(thresholds)):
     target = outputs["targets"][subject, role, rank]
     named = instances[subject], roles[role], instances[target] if target >= 0 else "nothing"
     print(f"{scores[subject, role, rank]:.2f}", *named, sep="\t")

@@ -14,12 +14,13 @@ PLATFORMS = ("cpu", "cuda", "tpu")
 
 def serialised_program(checkpoint: Checkpoint) -> bytes:
     settings, model = checkpoint.metadata.settings, checkpoint.module()
+    weights = checkpoint.all_weights()
 
     def interactions(
         image: UInt8[Array, "size size 3"], extent: Float[Array, "2"]
     ) -> dict[str, Array]:
         """A plain dictionary, as our own types could not be read back without this package."""
-        held = with_weights(model, jax.tree.map(jnp.asarray, checkpoint.weights))
+        held = with_weights(model, jax.tree.map(jnp.asarray, weights))
         predictions = held(image[None], extent[None], settings=settings.predict)
         instances, triplets = jax.tree.map(lambda batch: batch[0], predictions)
         if triplets is None:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import astuple
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
@@ -156,9 +155,12 @@ class Detector:
 
 
 def _as_thresholds(value: Any) -> Thresholds:
-    levels = astuple(value) if isinstance(value, Thresholds) else (value,) * 3
     try:
-        return Thresholds(*(Thresholds.all_at(float(each)).instances for each in levels))
+        if not isinstance(value, Thresholds):
+            return Thresholds.all_at(float(value))
+        for level in value.levels:
+            Thresholds.all_at(level)
+        return value
     except (TypeError, ValueError):
         raise UserError(f"Give a threshold from 0 to 1, or Thresholds, not {value!r}.") from None
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,9 @@ from diabolo_jax.evaluation.scores import Scores, score
 from diabolo_jax.evaluation.table import print_scores
 from diabolo_jax.files import write_json
 from diabolo_jax.inference.predictor import LetterboxedImage, Predictor
+from diabolo_jax.inference.reliability import Reliability
 from diabolo_jax.inference.split import PhotoPredictions, assemble, given_boxes, trim, true_boxes
+from diabolo_jax.inference.thresholds import Candidates, candidates
 from diabolo_jax.settings import Settings
 
 USUAL_SLOTS = 100
@@ -41,14 +43,39 @@ class Evaluation:
     """What a reader of the scores must know in order to trust them."""
     evaluator: "Evaluator"
 
+    @cached_property
+    def reliability(self) -> dict[str, Reliability]:
+        taxonomy, thresholds = self.scores.taxonomy, self.evaluator.metadata.thresholds
+        if not taxonomy.verbs:
+            return {}
+        thresholds = thresholds if self.boxes == "own" else thresholds.for_given_boxes()
+        kinds: Sequence[Candidates] = candidates(
+            self.predictions, self.detections, self.evaluator.scenes, taxonomy, thresholds
+        )
+        if self.evaluator.records.dataset.is_label_file:
+            kinds = [each.of_labelled_verbs() for each in kinds]
+        return {
+            name: Reliability.of(each, np.array(thresholds.for_verbs(taxonomy)))
+            for name, each in zip(("verbs", "triplets"), kinds, strict=True)
+            if each.positives.any()
+        }
+
+    @property
+    def lines(self) -> dict[str, str]:
+        at_thresholds = {
+            f"{kind} at the thresholds": each for kind, each in self.reliability.items()
+        }
+        return {name.capitalize(): str(fact) for name, fact in (at_thresholds | self.facts).items()}
+
     def print(self, report: Path) -> None:
         print_scores(self.scores)
-        for name, fact in self.facts.items():
-            print(f"{name.capitalize()}: {fact}")
+        for name, fact in self.lines.items():
+            print(f"{name}: {fact}")
         print(f"Report: {report}")
 
     def write_json(self, path: Path) -> None:
-        write_json(path, self.scores.to_json() | self.facts)
+        at_thresholds = {kind: vars(each) for kind, each in self.reliability.items()}
+        write_json(path, self.scores.to_json() | {"at_thresholds": at_thresholds} | self.facts)
 
     def write_report(self, path: Path, workdir: Path) -> None:
         from data_pipelines import pipeline
@@ -57,7 +84,7 @@ class Evaluation:
         write_report(
             path,
             title=workdir.resolve().name,
-            facts={name.capitalize(): str(fact) for name, fact in self.facts.items()},
+            facts=self.lines,
             scores=self.scores,
             detections=self.detections,
             photos=partial(pipeline.encoded_photos, records),
@@ -78,9 +105,12 @@ class Evaluator:
                 f"The model's classes and verbs ({ours.name}) are not those of the labels "
                 f"({theirs.name}). Use the data.dataset and data.scenario of its training."
             )
-        self.settings, self.records, self.scenes = settings, records, records.scenes()
-        overridden = replace(self.metadata, settings=settings)
-        self.predictor = Predictor(checkpoint._replace(metadata=overridden))
+        self.records, self.scenes, self.predictor = records, records.scenes(), Predictor(checkpoint)
+        self.set_settings(settings)
+
+    def set_settings(self, settings: Settings) -> None:
+        self.settings, overridden = settings, replace(self.metadata, settings=settings)
+        self.predictor = Predictor(self.predictor.checkpoint._replace(metadata=overridden))
 
     def set_weights(self, weights: dict[str, np.ndarray], step: int) -> None:
         self.predictor.set_weights(weights)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Bool
+from numpy.typing import ArrayLike
 
 from data_pipelines.formats.instances import Instance, Interaction
 from data_pipelines.media.photos import Size
@@ -38,11 +39,13 @@ def postprocess(
     kept = _passes(scores, thresholds.instances)
     rows: list[Row] = []
     if triplets is not None:
-        vouched = triplets.targets[kept][_passes(triplets.scores[kept], thresholds.triplets)]
+        by_verb = np.array(thresholds.for_verbs(taxonomy))
+        by_role = by_verb[taxonomy.role_verbs, None]
+        vouched = triplets.targets[kept][_passes(triplets.scores[kept], by_role)]
         faint = _passes(scores, thresholds.target_share * thresholds.instances)
         kept |= faint & np.isin(np.arange(len(kept)), vouched)
-        rows += _verb_rows(triplets, kept, taxonomy, thresholds.verbs)
-        rows += _role_rows(triplets, kept, taxonomy, thresholds.triplets)
+        rows += _verb_rows(triplets, kept, taxonomy, by_verb)
+        rows += _role_rows(triplets, kept, taxonomy, by_role)
     if given is None:
         slots = np.flatnonzero(kept).tolist()
         instances = tuple(
@@ -67,7 +70,10 @@ def postprocess(
 
 
 def _verb_rows(
-    triplets: Triplets, kept: Bool[np.ndarray, " instances"], taxonomy: Taxonomy, threshold: float
+    triplets: Triplets,
+    kept: Bool[np.ndarray, " instances"],
+    taxonomy: Taxonomy,
+    threshold: ArrayLike,
 ) -> Iterator[Row]:
     scores = roleless_verb_scores(triplets.agent_scores, taxonomy)
     for subject, verb in np.argwhere(_passes(scores, threshold) & kept[:, None]).tolist():
@@ -75,7 +81,10 @@ def _verb_rows(
 
 
 def _role_rows(
-    triplets: Triplets, kept: Bool[np.ndarray, " instances"], taxonomy: Taxonomy, threshold: float
+    triplets: Triplets,
+    kept: Bool[np.ndarray, " instances"],
+    taxonomy: Taxonomy,
+    threshold: ArrayLike,
 ) -> Iterator[Row]:
     """A row for each target, with the best instrument. One without a target only if it is alone."""
     targets = triplets.targets
@@ -102,7 +111,7 @@ def _role_rows(
         )
 
 
-def _passes(scores: np.ndarray, threshold: float) -> np.ndarray:
+def _passes(scores: np.ndarray, threshold: ArrayLike) -> np.ndarray:
     """A score of 0 is padding, even at a threshold of 0."""
     return (scores >= threshold) & (scores > 0)
 

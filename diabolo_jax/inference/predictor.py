@@ -21,7 +21,7 @@ from diabolo_jax.inference.frames import Frame, prefetch
 from diabolo_jax.inference.postprocess import postprocess
 from diabolo_jax.inference.programs import cached_program
 from diabolo_jax.inference.result import Result
-from diabolo_jax.registry import DETECTORS, HEADS
+from diabolo_jax.registry import DETECTORS, FEATURES, HEADS
 from diabolo_jax.settings import Thresholds
 from diabolo_jax.structures import Detections, PaddedPredictions
 
@@ -59,7 +59,9 @@ class Predictor:
         vars(self).pop("_weights", None)
 
     def module(self) -> "Diabolo":
-        return self.checkpoint._replace(weights=jax.device_put(self.checkpoint.weights)).module()
+        return self.checkpoint._replace(
+            weights=jax.device_put(self.checkpoint.all_weights())
+        ).module()
 
     def results(
         self, frames: Iterable[Frame | UserError], thresholds: Thresholds
@@ -121,7 +123,7 @@ class Predictor:
 
     @cached_property
     def _weights(self) -> dict[str, jax.Array]:
-        return jax.device_put(self.checkpoint.weights, devices.replicated(self._mesh))
+        return jax.device_put(self.checkpoint.all_weights(), devices.replicated(self._mesh))
 
     def _letterbox(self, thresholds: Thresholds, frame: Frame) -> LetterboxedImage:
         side, taxonomy = self.metadata.settings.data.image_size, self.metadata.taxonomy
@@ -134,6 +136,7 @@ class Predictor:
         blank = Result(frame.image, *photo.size, frame=frame.number, time=frame.time)
         if frame.image is None or frame.number is not None:
             blank.pixels = photo
+        thresholds = thresholds if given is None else thresholds.for_given_boxes()
         finish = partial(postprocess, blank, extent, taxonomy, thresholds, given)
         return LetterboxedImage(pixels, extent, np.divide(extent, photo.size), boxes, finish)
 
@@ -152,7 +155,8 @@ class Predictor:
         The weights are arguments, so a run's checkpoints and exports share one program.
         """
         settings, model = self.metadata.settings, self.metadata.settings.model
-        if model.detector not in DETECTORS.built_in or model.pairing not in HEADS.built_in:
+        parts = (DETECTORS, model.detector), (FEATURES, model.features), (HEADS, model.pairing)
+        if any(name not in registry.built_in for registry, name in parts):
             return None
         options = model, settings.predict, settings.train.precision
         return options, self.metadata.taxonomy, self.metadata.shapes, types

@@ -1,6 +1,9 @@
 """The scores below which `predict` leaves a prediction out, and how they are chosen."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -25,33 +28,83 @@ TARGET_SHARE = 0.5
 SAME_BOX = 0.9999
 
 
+class Candidates(NamedTuple):
+    """Predictions of one kind, to which a threshold applies."""
+
+    scores: Float[np.ndarray, " n"]
+    hits: Bool[np.ndarray, " n"]
+    photos: Int[np.ndarray, " n"]
+    verbs: Int[np.ndarray, " n"]
+    positives: Int[np.ndarray, " verbs"]
+
+    def of_verb(self, verb: int) -> "Candidates":
+        scores, hits, photos, verbs = (each[self.verbs == verb] for each in self[:4])
+        return Candidates(scores, hits, photos, verbs, self.positives[verb : verb + 1])
+
+    def of_labelled_verbs(self) -> "Candidates":
+        """A user's labels say nothing of a verb that they never use."""
+        scores, hits, photos, verbs = (each[self.positives[self.verbs] > 0] for each in self[:4])
+        return Candidates(scores, hits, photos, verbs, self.positives)
+
+
 def choose_thresholds(
-    predictions: Predictions, detections: DetectedBoxes, scenes: Sequence[Scene], taxonomy: Taxonomy
+    predictions: Predictions,
+    detections: DetectedBoxes,
+    scenes: Sequence[Scene],
+    taxonomy: Taxonomy,
+    by_verb: bool = False,
 ) -> Thresholds:
     """The threshold for instances, and then those for the interactions among the ones that pass.
+
+    Each verb's own would fit noise, unless `by_verb` says that there are many held-out photos.
+    Then nothing is given up for noise either.
+    """
+    chosen = Thresholds(_for_instances(detections, scenes, len(taxonomy.classes)))
+    if not taxonomy.verbs:
+        return chosen
+    chosen = replace(chosen, target_share=TARGET_SHARE)
+    verbs, triplets = candidates(predictions, detections, scenes, taxonomy, chosen)
+    best = partial(_near_best_f1, max_noise=0 if by_verb else MAX_NOISE)
+    chosen = replace(
+        chosen, verbs=best(verbs, chosen.verbs), triplets=best(triplets, chosen.triplets)
+    )
+    if not by_verb:
+        return chosen
+    own = {}
+    for index, common in enumerate(chosen.for_verbs(taxonomy)):
+        verb = taxonomy.verbs[index]
+        # A weak verb has its best F1 where most of what passes is wrong.
+        own[verb.name] = max(common, best((triplets if verb.roles else verbs).of_verb(index), 0))
+    return replace(chosen, by_verb=own)
+
+
+def candidates(
+    predictions: Predictions,
+    detections: DetectedBoxes,
+    scenes: Sequence[Scene],
+    taxonomy: Taxonomy,
+    thresholds: Thresholds,
+) -> tuple[Candidates, Candidates]:
+    """The verbs without roles, and the triplets, among the instances that pass.
 
     As in scoring, what is said of an unlabelled person is neither right nor wrong.
     """
     photos = find_photos(detections.image_ids, scenes)
-    instances = _for_instances(detections, photos, scenes, len(taxonomy.classes))
-    if not taxonomy.verbs:
-        return Thresholds(instances)
 
     def is_kept(
-        boxes: Float[np.ndarray, "n 4"], on: Int[np.ndarray, " n"], least: float
+        boxes: Float[np.ndarray, "n 4"], on: Int[np.ndarray, " n"], share: float
     ) -> np.ndarray:
-        passing = np.flatnonzero(detections.scores >= least)
+        passing = np.flatnonzero(detections.scores >= share * thresholds.instances)
         passing = passing[np.argsort(photos[passing])]
         return most_overlapped(boxes, on, detections.boxes[passing], photos[passing])[1] > SAME_BOX
 
     matching = RoleBenchmark(predictions, scenes, taxonomy)
-    rows = matching.row_counts & is_kept(predictions.person_boxes, matching.row_photos, instances)
+    rows = matching.row_counts & is_kept(predictions.person_boxes, matching.row_photos, 1)
     triplets = np.flatnonzero(rows[predictions.triplet_rows] & (predictions.triplet_scores > 0))
     targets = predictions.target_boxes[triplets]
-    detected = is_kept(targets, matching.photos(triplets), TARGET_SHARE * instances)
-    triplets = triplets[names_no_target(targets) | detected]
-    return Thresholds(
-        instances, _for_verbs(matching, rows), _for_triplets(matching, triplets), TARGET_SHARE
+    detected = is_kept(targets, matching.photos(triplets), thresholds.target_share)
+    return _verbs(matching, rows), _triplets(
+        matching, triplets[names_no_target(targets) | detected]
     )
 
 
@@ -66,10 +119,9 @@ def roleless_verb_scores(
     return scores
 
 
-def _for_instances(
-    detections: DetectedBoxes, photos: Int[np.ndarray, " n"], scenes: Sequence[Scene], classes: int
-) -> float:
+def _for_instances(detections: DetectedBoxes, scenes: Sequence[Scene], classes: int) -> float:
     """A photo's boxes of one class make a group. A detection on a crowd does not count."""
+    photos = find_photos(detections.image_ids, scenes)
     groups = np.concatenate([at * classes + scene.classes for at, scene in enumerate(scenes)])
     order = np.argsort(groups)
     boxes = np.concatenate([scene.boxes for scene in scenes])[order]
@@ -78,41 +130,38 @@ def _for_instances(
     nearest, overlap = most_overlapped(detections.boxes, detected_groups, boxes, groups[order])
     counts = (photos != NONE) & ~((overlap > 0) & np.isin(nearest, np.flatnonzero(crowds)))
     claims = np.where(overlap >= MATCH, nearest, NONE)
-    found = detections.scores[counts], claims[counts], photos[counts]
-    return _near_best_f1(*found, (~crowds).sum(), Thresholds.instances)
+    scores, photos = detections.scores[counts], photos[counts]
+    found = Candidates(scores, true_positives(claims[counts], scores), photos, 0 * photos, ~crowds)
+    return _near_best_f1(found, Thresholds.instances)
 
 
-def _for_verbs(matching: RoleBenchmark, rows: Bool[np.ndarray, " rows"]) -> float:
+def _verbs(matching: RoleBenchmark, rows: Bool[np.ndarray, " rows"]) -> Candidates:
     taxonomy, does = matching.taxonomy, matching.truth.people.does
     scores = roleless_verb_scores(matching.predictions.agent_scores[rows], taxonomy)
     row, verb = np.nonzero(scores > 0)
     claims = matching.row_people[rows][row].astype(int) * len(taxonomy.verbs) + verb
-    claims = np.where(np.isin(claims, np.flatnonzero(does)), claims, NONE)
-    positives = does[:, [not each.roles for each in taxonomy.verbs]].sum()
-    photos = matching.row_photos[rows][row]
-    return _near_best_f1(scores[row, verb], claims, photos, positives, Thresholds.verbs)
+    hits = true_positives(
+        np.where(np.isin(claims, np.flatnonzero(does)), claims, NONE), scores[row, verb]
+    )
+    positives = does.sum(0) * [not each.roles for each in taxonomy.verbs]
+    return Candidates(scores[row, verb], hits, matching.row_photos[rows][row], verb, positives)
 
 
-def _for_triplets(matching: RoleBenchmark, triplets: Int[np.ndarray, " triplets"]) -> float:
-    scores, claims = matching.predictions.triplet_scores[triplets], matching.match(triplets)
-    positives = len(matching.truth.positives.roles)
-    photos = matching.photos(triplets)
-    return _near_best_f1(scores, claims.scenario1, photos, positives, Thresholds.triplets)
+def _triplets(matching: RoleBenchmark, triplets: Int[np.ndarray, " triplets"]) -> Candidates:
+    taxonomy, scores = matching.taxonomy, matching.predictions.triplet_scores[triplets]
+    hits = true_positives(matching.match(triplets).scenario1, scores)
+    verbs = taxonomy.role_verbs[matching.predictions.triplet_roles[triplets]]
+    positives = np.bincount(
+        taxonomy.role_verbs[matching.truth.positives.roles], minlength=len(taxonomy.verbs)
+    )
+    return Candidates(scores, hits, matching.photos(triplets), verbs, positives)
 
 
-def _near_best_f1(
-    scores: Float[np.ndarray, " n"],
-    claims: Int[np.ndarray, " n"],
-    photos: Int[np.ndarray, " n"],
-    positives: int,
-    default: float,
-) -> float:
-    """The threshold that loses least, of those within two standard errors of the best F1.
-
-    `claims` holds the positive that each prediction is right about, or NONE.
-    """
-    order = np.argsort(-scores)
-    hits = true_positives(claims, scores)[order]
+def _near_best_f1(candidates: Candidates, default: float, max_noise: float = MAX_NOISE) -> float:
+    """The threshold that loses least, of those within two standard errors of the best F1."""
+    scores, hits, photos, *_ = candidates
+    order, positives = np.argsort(-scores), candidates.positives.sum()
+    hits = hits[order]
     # The rank of each photo's first hit.
     firsts = np.sort(np.flatnonzero(hits)[np.unique(photos[order][hits], return_index=True)[1]])
     # Taking `n` predictions needs a threshold between edges `n` and `n + 1`: ties leave none.
@@ -125,7 +174,7 @@ def _near_best_f1(
     f1 = np.where(possible, 2 * found / (taken + positives), -1)
     # Two more hits and misses keep the error of a perfect score above 0 (Agresti and Coull).
     rate = (f1.max() * positives + 2) / (positives + 4)
-    noise = min(2 * np.sqrt(rate * (1 - rate) / (positives + 4)), MAX_NOISE)
+    noise = min(2 * np.sqrt(rate * (1 - rate) / (positives + 4)), max_noise)
     last = np.where(f1 >= f1.max() - noise, found, -1).argmax()
     # Past the last prediction nothing is known, so the threshold stays at its score.
     return float(edges[last : min(last + 2, len(found))].mean())

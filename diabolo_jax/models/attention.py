@@ -18,13 +18,19 @@ class Attention(nnx.Module):
         self.out_proj = nnx.Linear(width, width, rngs=rngs)
 
     def __call__(
-        self, query: Tokens, key: Tokens, value: Tokens, mask: Bool[Array, "batch keys"] | None = None
+        self,
+        query: Tokens,
+        key: Tokens,
+        value: Tokens,
+        mask: Bool[Array, "batch keys"] | None = None,
     ) -> Tokens:
         query, key, value = (
             each.reshape(*each.shape[:2], self.heads, -1).swapaxes(1, 2)
             for each in (self.q_proj(query), self.k_proj(key), self.v_proj(value))
         )
-        logits = jnp.matmul(query * query.shape[-1] ** -0.5, key.mT, preferred_element_type="float32")
+        logits = jnp.matmul(
+            query * query.shape[-1] ** -0.5, key.mT, preferred_element_type="float32"
+        )
         if mask is not None:
             logits = jnp.where(mask[:, None, None], logits, -1e30)
         attended = (jax.nn.softmax(logits).astype(value.dtype) @ value).swapaxes(1, 2)

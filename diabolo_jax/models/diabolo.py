@@ -9,15 +9,14 @@ import numpy as np
 from flax import nnx
 from jax import Array
 from jax.typing import DTypeLike
-from jaxtyping import Float
 
 from data_pipelines.batch import Labels
 from data_pipelines.scene import NONE, SUBJECT
 from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.devices import matmul_precision
-from diabolo_jax.models.heads.triplets import top_triplets
-from diabolo_jax.models.interfaces import DetectorOutputs, Features, Images, Scalar
-from diabolo_jax.registry import DETECTORS, HEADS
+from diabolo_jax.models.heads.triplets import calibrate, top_triplets
+from diabolo_jax.models.interfaces import DetectorOutputs, Extents, Features, Images, Scalar
+from diabolo_jax.registry import DETECTORS, FEATURES, HEADS
 from diabolo_jax.settings import ModelSettings, PredictSettings, Settings
 from diabolo_jax.structures import Detections, PaddedPredictions
 
@@ -30,38 +29,40 @@ class Diabolo(nnx.Module):
 
     def __init__(self, settings: ModelSettings, taxonomy: Taxonomy, seed: int = 0) -> None:
         rng, head = np.random.default_rng(seed), HEADS[settings.pairing]
+        features = head.region_features or FEATURES[settings.features]
         self.settings, self.taxonomy = settings, taxonomy
         self.detector = DETECTORS[settings.detector](settings, taxonomy, rng)
-        self.features: Any = (
-            head.region_features(settings, self.detector, rng) if taxonomy.verbs else None
-        )
+        self.features: Any = features(settings, self.detector, rng) if taxonomy.verbs else None
         self.head: Any = head(settings, taxonomy, self.features, rng) if taxonomy.verbs else None
 
     def __call__(
         self,
         images: Images,
-        extents: Float[Array, "batch 2"],
+        extents: Extents,
         given: Detections | None = None,
         settings: PredictSettings = PredictSettings(),
         dtype: DTypeLike = jnp.float32,
     ) -> PaddedPredictions:
-        """`extents` are the width and height that each photo covers. `given` replaces detection."""
+        """`given` boxes take the place of the detector's."""
         with matmul_precision(dtype):
-            outputs, encoded = self.encode(images, dtype)
+            outputs, encoded = self.encode(images, extents, dtype)
             detections = self.detect(outputs, extents, settings) if given is None else given
             return self.interactions(detections, encoded, images.shape[2], settings)
 
     def encode(
         self,
         images: Images,
+        extents: Extents,
         dtype: DTypeLike = jnp.float32,
         key: Array | None = None,
         frozen: bool = False,
     ) -> tuple[DetectorOutputs, Any]:
         """All that needs pixels. With a key it trains, unless the detector is frozen."""
         train = key is not None
-        outputs = self.detector(images, dtype, train and not frozen, None if frozen else key)
-        return outputs, self.features(images, outputs, train) if self.features else None
+        outputs = self.detector(
+            images, extents, dtype, train and not frozen, None if frozen else key
+        )
+        return outputs, self.features(images, extents, outputs, train) if self.features else None
 
     def detect(
         self, outputs: DetectorOutputs, extents: Array, settings: PredictSettings
@@ -73,7 +74,8 @@ class Diabolo(nnx.Module):
     ) -> PaddedPredictions:
         def in_image(detections: Detections, encoded: Any) -> Any:
             scores = self.head(detections, Features(self.features, encoded, side), settings)
-            return top_triplets(detections, scores, self.taxonomy, settings.max_targets)
+            found = top_triplets(detections, scores, self.taxonomy, settings.max_targets)
+            return calibrate(found, settings)
 
         triplets = jax.vmap(in_image)(detections, encoded) if self.head else None
         return PaddedPredictions(detections, triplets)
@@ -82,7 +84,7 @@ class Diabolo(nnx.Module):
         self, images: Images, labels: Labels, settings: Settings, dtype: DTypeLike, key: Array
     ) -> dict[str, Scalar]:
         """Every loss by name, weighted, so that their sum is the objective."""
-        outputs, encoded = self.encode(images, dtype, key, settings.train.freeze)
+        outputs, encoded = self.encode(images, labels.extent, dtype, key, settings.train.freeze)
         terms = jax.vmap(self.detector.losses)(outputs, labels)
         losses = {name: settings.loss.detection * term.batch_mean() for name, term in terms.items()}
         if not self.head:

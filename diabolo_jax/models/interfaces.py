@@ -14,11 +14,14 @@ from numpy.random import Generator
 
 from data_pipelines.batch import Labels
 from data_pipelines.taxonomy import Taxonomy
+from diabolo_jax.ops.boxes import iou
 from diabolo_jax.ops.dispatch import Maps
 from diabolo_jax.settings import ModelSettings, PredictSettings, Settings
 from diabolo_jax.structures import Detections
 
 Images = UInt8[Array, "batch height width 3"]
+Extents = Float[Array, "batch 2"]
+"""The width and height that each photo covers, top left in its image."""
 Scalar = Float[Array, ""]
 
 
@@ -49,7 +52,7 @@ class ObjectDetector(nnx.Module):
 
     @abstractmethod
     def __call__(
-        self, images: Images, dtype: DTypeLike, train: bool, key: Array | None
+        self, images: Images, extents: Extents, dtype: DTypeLike, train: bool, key: Array | None
     ) -> DetectorOutputs:
         """Feature maps are in `dtype`. There is a key only in training."""
 
@@ -59,8 +62,8 @@ class ObjectDetector(nnx.Module):
     ) -> Detections:
         """`settings.max_instances` of them, within the photo's width and height."""
 
-    @abstractmethod
-    def losses(self, outputs: DetectorOutputs, labels: Labels) -> dict[str, LossTerm]: ...
+    def losses(self, outputs: DetectorOutputs, labels: Labels) -> dict[str, LossTerm]:
+        return {}
 
 
 class RegionFeatures(nnx.Module):
@@ -70,11 +73,26 @@ class RegionFeatures(nnx.Module):
         self.settings = settings
 
     @abstractmethod
-    def __call__(self, images: Images, outputs: DetectorOutputs, train: bool) -> Any:
+    def __call__(
+        self, images: Images, extents: Extents, outputs: DetectorOutputs, train: bool
+    ) -> Any:
         """Arrays with a row for each image. They depend on no box, and so may be cached."""
 
     @abstractmethod
     def pool(self, encoded: Any, boxes: Float[Array, "instances 4"], side: int) -> Any: ...
+
+
+class Regions(NamedTuple):
+    boxes: Float[Array, "instances box_channels"]
+    image: Float[Array, " image_channels"]
+
+
+class CachedRegions(NamedTuple):
+    """`Regions` that were pooled beforehand. Any other box gets those of the box most like it."""
+
+    boxes: Float[Array, "cached 4"]
+    vectors: Float[Array, "cached box_channels"]
+    image: Float[Array, " image_channels"]
 
 
 class Features(NamedTuple):
@@ -86,6 +104,10 @@ class Features(NamedTuple):
     """Of the letterboxed image, in pixels."""
 
     def at(self, boxes: Float[Array, "instances 4"]) -> Any:
+        if isinstance(self.encoded, CachedRegions):
+            cached, vectors, image = self.encoded
+            nearest = iou(boxes[:, None], cached).argmax(1)
+            return Regions(vectors[nearest].astype("float32"), image.astype("float32"))
         return self.regions.pool(self.encoded, boxes, self.side)
 
 
@@ -100,8 +122,8 @@ class Scores(NamedTuple):
 class InteractionHead(nnx.Module):
     """Detections and their features to `Scores`. The taxonomy's rules are applied after it."""
 
-    region_features: ClassVar[type[RegionFeatures]]
-    """The kind that it reads."""
+    region_features: ClassVar[type[RegionFeatures] | None] = None
+    """The only kind that it can read. Otherwise `model.features` chooses."""
 
     def __init__(
         self, settings: ModelSettings, taxonomy: Taxonomy, regions: Any, rng: Generator

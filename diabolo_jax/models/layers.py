@@ -18,6 +18,14 @@ Axis = Literal["classes", "verbs", "roles"] | None
 """What a weight's last axis runs over. `init` then carries it to another taxonomy by name."""
 
 
+IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
+IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
+
+
+def standardise(images: Array) -> Array:
+    return (images - IMAGENET_MEAN) / IMAGENET_DEVIATION
+
+
 def random_kernel(
     shape: tuple[int, ...], deviation: float, rng: Generator, axis: Axis = None
 ) -> nnx.Param:

@@ -1,7 +1,5 @@
 """Region features without weights: the mean of the backbone's feature maps over each box."""
 
-from typing import NamedTuple
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,17 +7,19 @@ from jax import Array
 from jaxtyping import Float
 from numpy.random import Generator
 
-from diabolo_jax.models.interfaces import DetectorOutputs, Images, ObjectDetector, RegionFeatures
+from diabolo_jax.models.interfaces import (
+    DetectorOutputs,
+    Extents,
+    Images,
+    ObjectDetector,
+    RegionFeatures,
+    Regions,
+)
 from diabolo_jax.models.layers import layer_norm
 from diabolo_jax.ops.dispatch import Maps
 from diabolo_jax.settings import ModelSettings
 
 SHADES, COLOUR_STRIDE = 3, 4
-
-
-class Regions(NamedTuple):
-    boxes: Float[Array, "instances box_channels"]
-    image: Float[Array, " image_channels"]
 
 
 class PooledFeatures(RegionFeatures):
@@ -28,7 +28,9 @@ class PooledFeatures(RegionFeatures):
         self.box_channels = sum(detector.channels) + settings.colours * SHADES**3
         self.image_channels = 2 * detector.channels[-1]
 
-    def __call__(self, images: Images, outputs: DetectorOutputs, train: bool) -> list[Maps]:
+    def __call__(
+        self, images: Images, extents: Extents, outputs: DetectorOutputs, train: bool
+    ) -> list[Maps]:
         return (
             [colour_bins(images), *outputs.backbone] if self.settings.colours else outputs.backbone
         )
@@ -43,18 +45,25 @@ class PooledFeatures(RegionFeatures):
 def box_means(
     maps: Float[Array, "height width channels"], boxes: Float[Array, "instances 4"]
 ) -> Float[Array, "instances channels"]:
-    """Each cell weighs as much as it is inside the box. The image's side is 1."""
+    """Each cell weighs as much as it is inside the box."""
+    height, width, channels = maps.shape
+    weights = coverage(boxes, height, width).astype(maps.dtype)
+    return jnp.matmul(weights, maps.reshape(-1, channels), preferred_element_type=jnp.float32)
+
+
+def coverage(
+    boxes: Float[Array, "instances 4"], height: int, width: int
+) -> Float[Array, "instances cells"]:
+    """The share of each box that lies in each cell of a grid, whose side is 1."""
 
     def shares(start: Array, end: Array, cells: int) -> Float[Array, "instances cells"]:
         edges = jnp.arange(cells + 1) / cells
         inside = jnp.diff(jnp.clip(edges, start[:, None], end[:, None]))
         return inside / jnp.maximum(inside.sum(1, keepdims=True), 1e-6)
 
-    height, width, channels = maps.shape
     left, top, right, bottom = boxes.T
     weights = shares(top, bottom, height)[:, :, None] * shares(left, right, width)[:, None]
-    weights = weights.reshape(len(boxes), -1).astype(maps.dtype)
-    return jnp.matmul(weights, maps.reshape(-1, channels), preferred_element_type=jnp.float32)
+    return weights.reshape(len(boxes), -1)
 
 
 def colour_bins(images: Images) -> Maps:

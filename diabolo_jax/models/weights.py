@@ -8,6 +8,7 @@ from flax import nnx
 Weights = Mapping[str, Any]
 """Such as `backbone/stem/norm/scale`. The values are NumPy's arrays or JAX's."""
 
+PRETRAINED = "/pretrained/"
 Module = TypeVar("Module", bound=nnx.Module)
 
 
@@ -21,6 +22,11 @@ def variables(model: nnx.Module) -> dict[str, nnx.Variable]:
 
 def weights_of(model: nnx.Module, kind: type[nnx.Variable] = nnx.Variable) -> Weights:
     return {name: v.get_value() for name, v in variables(model).items() if isinstance(v, kind)}
+
+
+def stored_weights(model: nnx.Module) -> Weights:
+    """All but those of pretrained networks, which are neither trained nor saved."""
+    return {name: value for name, value in weights_of(model).items() if PRETRAINED not in name}
 
 
 def with_weights(model: Module, weights: Weights) -> Module:

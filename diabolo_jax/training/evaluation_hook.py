@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,14 +12,18 @@ from diabolo_jax.checkpoints.history import EVALUATION, REPORT
 from diabolo_jax.checkpoints.metadata import write_metadata
 from diabolo_jax.checkpoints.packing import Packing, Vectors
 from diabolo_jax.checkpoints.reading import Checkpoint
-from diabolo_jax.evaluation.scores import Scores
+from diabolo_jax.evaluation.scores import Scores, score
+from diabolo_jax.files import write_json
 from diabolo_jax.inference.evaluator import Evaluation, Evaluator
 from diabolo_jax.inference.split import PhotoPredictions, assemble
 from diabolo_jax.inference.thresholds import choose_thresholds
 from diabolo_jax.training.cluster.hosts import Hosts
+from diabolo_jax.training.cross_validation import CrossValidation, assign_folds
 from diabolo_jax.training.folder import WorkFolder
+from diabolo_jax.training.inputs import CachedFeatures, Pixels
 from diabolo_jax.training.start import Start
 
+CROSS_VALIDATION = "cross_validation.json"
 THRESHOLD_PHOTOS = 200
 ENOUGH_VAL = 50
 """With fewer val photos, training photos help to choose the thresholds."""
@@ -29,25 +34,34 @@ RANKED_BY = ("role1", "agent", "detection")
 class EvaluationHook:
     """Only scores on `val` choose anything. `folder` is None on every host but the first."""
 
-    def __init__(self, start: Start, hosts: Hosts, folder: WorkFolder | None) -> None:
+    def __init__(
+        self, start: Start, inputs: Pixels, hosts: Hosts, folder: WorkFolder | None
+    ) -> None:
         self.metadata, self.hosts, self.folder = start.metadata, hosts, folder
         settings, split = start.metadata.settings, start.streams["evaluation"]
         untrained = Checkpoint(Path(), self.metadata, {}, 0)
         self.evaluator = Evaluator(untrained, settings, split)
         self.training_photos = next(iter(start.streams.values()))
+        self.inputs = inputs
+        if settings.train.folds:
+            assign_folds(self.training_photos, settings.train.folds)  # It may refuse: better now.
         self.on_val = settings.data.eval_split == "val"
         if folder and not split.count:
             print(no_score(split))  # Before the wait, as well as after it.
 
     def evaluate(self, vectors: Vectors, step: int) -> None:
         """Scores a checkpoint. The last one also settles the default checkpoint."""
+        train = self.metadata.settings.train
+        if step == train.steps and train.folds:
+            self._cross_validate()
         predictions, evaluation = self._evaluate(vectors, step)
         if self.folder and evaluation:
             self._log(self.folder, step, evaluation.scores)
-        if step == self.metadata.settings.train.steps:
+        if step == train.steps:
             if best := self._best(vectors, step):
                 predictions, evaluation = self._evaluate(*best)
-            self._write_thresholds(predictions if self.on_val else [])
+            if not train.folds:
+                self._write_thresholds(predictions if self.on_val else [])
         if self.folder and evaluation:
             evaluation.write_json(self.folder.path / EVALUATION)
             evaluation.write_report(self.folder.path / REPORT, self.folder.path)
@@ -97,8 +111,23 @@ class EvaluationHook:
         if self.folder:
             scenes = [replace(scene, id=index) for index, scene in enumerate(scenes)]
             assembled = assemble(predictions, scenes)
-            chosen = choose_thresholds(*assembled, scenes, self.metadata.taxonomy)
-            write_metadata(self.folder.path, replace(self.metadata, thresholds=chosen))
+            self._write(thresholds=choose_thresholds(*assembled, scenes, self.metadata.taxonomy))
+
+    def _cross_validate(self) -> None:
+        """Every host does, since each predicts with the calibration that it gives."""
+        assert isinstance(self.inputs, CachedFeatures)
+        folds = CrossValidation(self.inputs)
+        predict, thresholds = folds.calibration()
+        self.evaluator.set_settings(replace(self.metadata.settings, predict=predict))
+        if self.folder:
+            scores = score(folds.predict(predict)[0], folds.scenes, folds.taxonomy)
+            write_json(self.folder.path / CROSS_VALIDATION, scores.to_json())
+            self._write(settings=self.evaluator.settings, thresholds=thresholds)
+
+    def _write(self, **chosen: Any) -> None:
+        assert self.folder
+        self.evaluator.metadata = replace(self.metadata, **chosen)
+        write_metadata(self.folder.path, self.evaluator.metadata)
 
 
 def _mean_aps(scores: Scores) -> dict[str, float]:

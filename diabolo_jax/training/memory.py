@@ -11,11 +11,11 @@ from jax.sharding import Mesh
 
 from data_pipelines.datasets import DATASETS
 from data_pipelines.errors import UserError
-from data_pipelines.training_labels import blank_batch
 from diabolo_jax.checkpoints.packing import Packing
 from diabolo_jax.devices import compute_dtype, data_mesh, on_cpu
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.settings import Settings
+from diabolo_jax.training.inputs import training_inputs
 from diabolo_jax.training.microbatches import check_batch, possible_microbatches
 from diabolo_jax.training.step import initial_state, jit_step
 
@@ -92,8 +92,9 @@ def trace_step(model: Diabolo, settings: Settings, mesh: Mesh) -> jax.stages.Tra
     settings = replace(settings, train=replace(settings.train, steps=settings.train.steps or 1))
     packing = Packing.of(model)
     state = initial_state(model, packing, settings)
-    return jit_step(model, packing, settings, mesh).trace(
-        state, blank_batch(model.taxonomy, settings.data)
+    inputs = training_inputs(model, settings, {})
+    return jit_step(model, packing, settings, mesh, inputs.loss_function).trace(
+        state, inputs.shapes()
     )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from data_pipelines.errors import UserError
 from diabolo_jax.settings import Settings, flatten
 
-PATHS = ("data.root", "data.labels", "data.photos", "data.taxonomy", "data.records")
+PATHS = ("data.root", "data.labels", "data.photos", "data.taxonomy", "data.pairs", "data.records")
 """What lies there is told by its fingerprint."""
 
 MAY_CHANGE = (
@@ -14,6 +14,7 @@ MAY_CHANGE = (
     "data.allow_missing",
     "predict.",
     "train.steps",
+    "train.folds",
     "train.log_every",
     "train.eval_every",
     "train.checkpoint_every",

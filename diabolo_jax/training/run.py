@@ -2,17 +2,14 @@
 
 import importlib
 import itertools
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from data_pipelines.training_labels import blank_batch
 from diabolo_jax.checkpoints.metadata import write_metadata
 from diabolo_jax.checkpoints.packing import Packing
 from diabolo_jax.devices import data_mesh, own_rows, replicate
@@ -20,12 +17,13 @@ from diabolo_jax.settings import Settings, TrainSettings
 from diabolo_jax.training.cluster.hosts import Hosts
 from diabolo_jax.training.evaluation_hook import EvaluationHook
 from diabolo_jax.training.folder import WorkFolder
+from diabolo_jax.training.inputs import Pixels, training_inputs
 from diabolo_jax.training.lock import lock
 from diabolo_jax.training.loop import Loop
 from diabolo_jax.training.memory import check_fits
 from diabolo_jax.training.microbatches import check_batch
 from diabolo_jax.training.start import Start, find_start
-from diabolo_jax.training.step import LossFunction, State, jit_step, losses_on_pixels
+from diabolo_jax.training.step import State, jit_step
 
 
 def train(settings: Settings, workdir: Path, hosts: Hosts) -> None:
@@ -38,11 +36,12 @@ def train(settings: Settings, workdir: Path, hosts: Hosts) -> None:
         if hosts.is_first:
             write_metadata(workdir, start.metadata)
             folder = held.enter_context(closing(WorkFolder(workdir, start.state)))
-        hook = EvaluationHook(start, hosts, folder)
+        inputs = training_inputs(start.model, start.metadata.settings, start.streams)
+        hook = EvaluationHook(start, inputs, hosts, folder)
         state, first = start.state, int(start.state.step)
         if first < start.metadata.settings.train.steps:
             state = replicate(state, mesh)
-            loop = _compile_loop(start, state, mesh, hosts, folder)
+            loop = _compile_loop(start, inputs, state, mesh, hosts, folder)
         for step in evaluated_steps(start.metadata.settings.train, first):
             if step > first:
                 state = loop.run(state, until=step)
@@ -55,33 +54,22 @@ def evaluated_steps(settings: TrainSettings, start: int) -> list[int]:
     return [*(step for step in range(every, last, every or last) if step >= max(start, 1)), last]
 
 
-def _inputs(start: Start, mesh: Mesh) -> tuple[LossFunction, Any, Iterator[Any]]:
-    """What is trained on: the loss, a whole batch's shapes, and this host's rows of the batches."""
-    settings = start.metadata.settings
-    shapes = jax.eval_shape(lambda batch: batch, blank_batch(start.model.taxonomy, settings.data))
-
-    def batches() -> Iterator[Any]:
-        from data_pipelines.pipeline import training_batches  # Not sooner: see `_compile_loop`.
-
-        first, rows = int(start.state.step), own_rows(len(shapes.images), mesh)
-        yield from training_batches(start.streams, settings.data, settings.seed, first, rows)
-
-    return losses_on_pixels, shapes, batches()
-
-
 def _compile_loop(
-    start: Start, state: State, mesh: Mesh, hosts: Hosts, folder: WorkFolder | None
+    start: Start, inputs: Pixels, state: State, mesh: Mesh, hosts: Hosts, folder: WorkFolder | None
 ) -> Loop:
     if folder:
         print(f"Compiling for {mesh.size} x {mesh.devices.flat[0].device_kind}.", flush=True)
     settings, first = start.metadata.settings, int(start.state.step)
-    loss_function, shapes, batches = _inputs(start, mesh)
-    step = jit_step(start.model, Packing(start.metadata.layout), settings, mesh, loss_function)
+    shapes = inputs.shapes()
+    step = jit_step(
+        start.model, Packing(start.metadata.layout), settings, mesh, inputs.loss_function
+    )
     lowered = step.lower(state, shapes)
     with ThreadPoolExecutor(1) as pool:
         # XLA leaves Python idle while it compiles, and TensorFlow takes seconds to import.
         pool.submit(importlib.import_module, "data_pipelines.pipeline")
         compiled = lowered.compile()
     check_fits(compiled, settings, mesh)
+    batches = inputs.batches(first, own_rows(len(shapes.labels.boxes), mesh))
     batches = itertools.islice(batches, settings.train.steps - first)
     return Loop(settings.train, mesh, compiled, batches, hosts, folder, first)

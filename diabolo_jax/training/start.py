@@ -1,5 +1,6 @@
 """Where a run starts. The first host begins or resumes it, and the others follow."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -15,11 +16,14 @@ from diabolo_jax.checkpoints.initial import initialise
 from diabolo_jax.checkpoints.manager import Checkpoints
 from diabolo_jax.checkpoints.metadata import FILE, GENERATIONS, Metadata, read_metadata
 from diabolo_jax.checkpoints.packing import Packing
+from diabolo_jax.checkpoints.pretrained import addresses as pretrained_addresses
 from diabolo_jax.checkpoints.reading import check_shapes
+from diabolo_jax.checkpoints.text import with_verb_texts
 from diabolo_jax.models.diabolo import Diabolo
-from diabolo_jax.models.weights import weights_of
+from diabolo_jax.models.weights import stored_weights
 from diabolo_jax.settings import Settings
 from diabolo_jax.training import resuming
+from diabolo_jax.training.cached import pair_scenes
 from diabolo_jax.training.cluster.hosts import Hosts
 from diabolo_jax.training.folder import restore
 from diabolo_jax.training.schedule import with_schedule
@@ -81,12 +85,21 @@ def _begin(settings: Settings, workdir: Path) -> Start:
             f"train.freeze would leave {random} random, since init={settings.init} has no weights "
             "for it. Set train.freeze=False, or start from a model that knows every class."
         )
+    if settings.model.is_pretrained:
+        model = with_verb_texts(model, first.dataset.gerunds)
     print("\n".join([f"Starting weights: {origin}", *notes]), flush=True)
     streams = {name: first} | _prepare(settings, *others)
     learned |= TrainingPhotos.of(*streams.values())
+    learned |= TrainingPhotos.of_coco_ids(each.id for each in pair_scenes(first, split, settings))
     layout = Packing.of(model).layout
     metadata = Metadata(
-        settings, model.taxonomy, origin, _fingerprints(streams), layout, learned=learned
+        settings,
+        model.taxonomy,
+        origin,
+        _fingerprints(streams, settings),
+        layout,
+        learned=learned,
+        pretrained=pretrained_addresses(settings.model),
     )
     streams["evaluation"] = learned.held_out(split)
     return Start(model, metadata, streams, _first_state(model, metadata))
@@ -98,7 +111,7 @@ def _resume(settings: Settings, workdir: Path) -> Start:
     resuming.check_settings(workdir, earlier.settings, settings)
     names = records.training_streams(settings.data)
     streams = _prepare(settings, *names)
-    if _fingerprints(streams) != earlier.fingerprints:
+    if _fingerprints(streams, settings) != earlier.fingerprints:
         raise UserError(
             f"{workdir} holds a run on other photos or labels than the config names now. Choose "
             f"another --workdir; --config.init={workdir} starts it from that run's weights."
@@ -109,7 +122,7 @@ def _resume(settings: Settings, workdir: Path) -> Start:
     records.check_complete(streams["evaluation"])
     settings = with_schedule(settings, streams[names[0]].count)
     model = Diabolo(settings.model, earlier.taxonomy)
-    check_shapes(workdir / FILE, earlier.shapes, jax.tree.map(np.shape, weights_of(model)))
+    check_shapes(workdir / FILE, earlier.shapes, jax.tree.map(np.shape, stored_weights(model)))
     metadata = replace(earlier, settings=settings, learned=learned)
     state = restore(workdir, like=_first_state(model, metadata))
     if settings.train.steps < state.step:
@@ -143,8 +156,13 @@ def _prepare(settings: Settings, *names: Stream) -> Streams:
     return {name: records.prepare(settings.data, name) for name in names}
 
 
-def _fingerprints(streams: Streams) -> dict[str, str]:
-    return {name: stream.fingerprint for name, stream in streams.items()}
+def _fingerprints(streams: Streams, settings: Settings) -> dict[str, str]:
+    found: dict[str, str] = {name: stream.fingerprint for name, stream in streams.items()}
+    if settings.data.pairs:
+        found["pairs"] = hashlib.sha256(
+            Path(settings.data.pairs).expanduser().read_bytes()
+        ).hexdigest()[:16]
+    return found
 
 
 def _first_state(model: Diabolo, metadata: Metadata) -> State:

@@ -176,7 +176,7 @@ def test_in_a_bucket_a_run_on_val_resumes_and_defaults_to_its_best(
     for stream in SEEDS:
         records.prepare(dataclasses.replace(data, records=str(tmp_path / "records")), stream)
     bucket.serve(monkeypatch, tmp_path)
-    monkeypatch.setattr(records, "_build", lambda *_: pytest.fail("prepared again"))
+    monkeypatch.setattr(records, "_build_once", lambda *_: pytest.fail("prepared again"))
     monkeypatch.setattr(lock, "RENEW_SECONDS", 0.5)
 
     workdir = f"{bucket.BUCKET}/{stopped.name}"
@@ -266,7 +266,7 @@ def test_a_short_runs_ema_is_as_good_as_its_raw_weights(stopped):
     @jax.jit
     def with_fresh_statistics(vectors, images):
         model = with_weights(module, packing.unpack(vectors))
-        model.encode(images, key=jax.random.key(0))
+        model.encode(images, None, key=jax.random.key(0))
         return weights_of(model)
 
     images = next(pipeline.evaluation_batches(split, 128, 7)).images

@@ -19,7 +19,13 @@ MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
 EVALUATION = {
     "photos": 200,
     "agent": {"mean": 81.26},
-    "role1": {"mean": 62.0},
+    "role1": {
+        "mean": 62.0,
+        "per_class": {
+            name: {"ap": ap, "positives": cases}
+            for name, ap, cases in (("hold", 90, 9), ("kick", 34, 4), ("cut", None, 0))
+        },
+    },
     "role2": {"mean": None},
     "split": "vcoco-test",
     "step": 1500,
@@ -62,3 +68,4 @@ def test_scores_are_given_only_if_they_belong_to_the_weights(tmp_path, change):
     card = model_card(DESCRIPTION, scores, stablehlo=False)
     assert ("| Agent AP | 81.3 |\n| Role AP, scenario 1 | 62.0 |\n\n" in card) == (not change)
     assert ("None were on record" in card) == bool(change)
+    assert ("cases:\nkick (34.0; 4).\n" in card) == (not change)

@@ -58,6 +58,16 @@ def test_boxes_are_in_the_photos_pixels_and_a_model_may_have_no_verbs():
     assert result.interactions == ()
 
 
+def test_a_verbs_own_threshold_replaces_the_common_one():
+    triplets = Triplets(np.zeros((5, 5)), np.full((5, 3, 3), NONE), np.zeros((5, 3, 3)))
+    triplets.agent_scores[1] = 0.4, 0, 0, 0.6, 0.6
+    triplets.scores[1, HIT, 0] = 0.6
+    found, blank = PaddedPredictions(INSTANCES, triplets), Result("a.jpg", 640, 160)
+    thresholds = Thresholds(0.5, 0.5, 0.5, by_verb={"stand": 0.3, "hit": 0.7})
+    result = postprocess(blank, (64, 32), DOGS, thresholds, None, found)
+    assert [each.verb for each in result.interactions] == ["bark", "stand"]
+
+
 def test_an_exclusive_category_gives_one_verb():
     assert rows([0.6, 0.7, 0, 0.8, 0.9]) == [
         (0, "bark", None, None, 0.8),

@@ -27,7 +27,7 @@ OWN = ModelSettings(detector="one_box", pairing="constant")
 class OneBox(interfaces.ObjectDetector):
     losses = None
 
-    def __call__(self, images, dtype, train, key):
+    def __call__(self, images, extents, dtype, train, key):
         return interfaces.DetectorOutputs([], images.mean((1, 2, 3)))
 
     def detect(self, outputs, extent, settings):
@@ -38,7 +38,7 @@ class OneBox(interfaces.ObjectDetector):
 class NoFeatures(interfaces.RegionFeatures):
     pool = None
 
-    def __call__(self, images, outputs, train):
+    def __call__(self, images, extents, outputs, train):
         return outputs.raw
 
 

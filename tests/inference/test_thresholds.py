@@ -8,7 +8,7 @@ import pytest
 from diabolo_jax.inference.thresholds import FEWEST_PHOTOS, choose_thresholds
 from diabolo_jax.settings import Thresholds
 from tests.evaluation import cases
-from tests.evaluation.cases import CUP, HOLD, HOLD_OBJ, PERSON, PLAIN, SMILE, square
+from tests.evaluation.cases import CUP, HOLD, HOLD_OBJ, HUG, HUG_OBJ, PERSON, PLAIN, SMILE, square
 
 PHOTOS, DEFAULTS = range(10), Thresholds(target_share=0.5)
 
@@ -39,7 +39,25 @@ def found(*scores, photos=PHOTOS):
 def test_each_kind_parts_right_from_wrong_on_its_own_scale():
     said = guesses((0, 0.05, 0.8), (1, 0.03, 0.7))
     chosen = choose_thresholds(said, found(0.6, 0.5, 0.3, 0.1), holding(), PLAIN)
-    assert list(vars(chosen).values()) == pytest.approx([0.2, 0.04, 0.75, 0.5])
+    assert chosen.levels == pytest.approx((0.2, 0.04, 0.75, 0.5))
+
+
+def test_a_verbs_own_threshold_is_never_under_the_common_one():
+    """Holding is right above 0.7, and hugging above 0.2, but more holding is wrong in between."""
+    rows = [(0, HOLD, 4, -1), (0, HUG, 1, -1)]
+    scenes = [cases.scene([PERSON] * 4 + [CUP], rows, id) for id in PHOTOS]
+    holds = [(at, HOLD_OBJ, 4, score) for at, score in enumerate((0.8, 0.6, 0.5, 0.4))]
+    said = cases.predictions(
+        [
+            (id, square(at), {}, [(role, square(target), score)])
+            for id in PHOTOS
+            for at, role, target, score in [*holds, (0, HUG_OBJ, 1, 0.3), (2, HUG_OBJ, 1, 0.1)]
+        ]
+    )
+    boxes = [(id, square(at), CUP if at == 4 else PERSON, 0.9) for id in PHOTOS for at in range(5)]
+    chosen = choose_thresholds(said, cases.detections(boxes), scenes, PLAIN, by_verb=True)
+    assert chosen.triplets == pytest.approx(0.7)
+    assert chosen.for_verbs(PLAIN) == pytest.approx([0.7, 0.3, 0.7, 0.7])
 
 
 def test_unlabelled_people_are_neither_right_nor_wrong():

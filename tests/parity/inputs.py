@@ -5,6 +5,7 @@ import zlib
 import numpy as np
 
 CLASS_SLOTS = 90
+PHRASES = ("A person riding a horse", "señora  sosteniendo un 傘.", "waving " * 70)
 
 
 def random_tensor(name, shape):
@@ -27,6 +28,10 @@ def images(size):
     rng = np.random.default_rng(0)
     blocks = rng.integers(0, 200, (2, size // 32, size // 32, 3)).repeat(32, 1).repeat(32, 2)
     return (blocks + rng.integers(0, 56, blocks.shape)).astype(np.uint8)
+
+
+def signed_images(size):
+    return images(size).astype(np.float32) / 127.5 - 1
 
 
 def boxes_and_classes(size):

@@ -1,8 +1,6 @@
 """The detector is EfficientDet. The tests marked `parity` ask effdet and timm themselves."""
 
 import json
-import os
-import subprocess
 from pathlib import Path
 
 import jax
@@ -25,16 +23,6 @@ SLOTS = tuple(range(inputs.CLASS_SLOTS))
 TAXONOMY = Taxonomy("slots", tuple(map(str, SLOTS)), SLOTS)
 
 
-@pytest.fixture
-def ask_peer(tmp_path):
-    def ask(question, *arguments):
-        command = [os.environ["PEER_PYTHON"], "-m", "tests.parity.peer", question, tmp_path]
-        subprocess.run([*command, *map(str, arguments)], check=True)
-        return np.load(tmp_path / "results.npz")
-
-    return ask
-
-
 def our_results(detector, tensors, size):
     model = Diabolo(ModelSettings(detector), TAXONOMY)
     boxes, classes = inputs.boxes_and_classes(size)
@@ -48,7 +36,7 @@ def our_results(detector, tensors, size):
     @jax.jit
     def run(weights, images, labels):
         network = with_weights(model, weights)
-        outputs, _ = network.encode(images)
+        outputs, _ = network.encode(images, None)
         terms = jax.vmap(network.detector.losses)(outputs, labels)
         losses = {name: term.batch_mean() for name, term in terms.items()}
         return outputs.raw, losses, network(images, inputs.extents(size)).detections
@@ -114,7 +102,9 @@ def test_every_size_takes_all_of_effdets_tensors(ask_peer):
 def test_the_imagenet_backbone_gives_timms_features(ask_peer, detector):
     theirs = ask_peer("backbone", published.imagenet_repository(detector))
     model = initialise(Diabolo(ModelSettings(detector), TAXONOMY), "imagenet").model
-    run = jax.jit(lambda weights, images: with_weights(model, weights).encode(images)[0].backbone)
+    run = jax.jit(
+        lambda weights, images: with_weights(model, weights).encode(images, None)[0].backbone
+    )
     for ours, level in zip(
         run(weights_of(model), inputs.images(256)), theirs.values(), strict=True
     ):

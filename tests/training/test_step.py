@@ -112,7 +112,7 @@ def test_remat_reaches_every_block_layer_and_tower(monkeypatch):
 
 def test_in_bfloat16_losses_statistics_boxes_and_scores_are_float32():
     settings = dataclasses.replace(SETTINGS, train=TrainSettings(precision="bfloat16"))
-    outputs, encoded = jax.eval_shape(lambda x: MODEL.encode(x, jnp.bfloat16), BATCH.images)
+    outputs, encoded = jax.eval_shape(lambda x: MODEL.encode(x, None, jnp.bfloat16), BATCH.images)
     stepped = trace_step(MODEL, settings, data_mesh()).out_info
     found = jax.eval_shape(lambda x: MODEL(x, np.ones((2, 2)), dtype=jnp.bfloat16), BATCH.images)
     assert encoded.dtype == jnp.bfloat16

@@ -1,1 +1,1 @@
-"""A user's own labels, as JSON Lines or as a Label Studio export. `docs/labels.md` has both."""
+"""A user's own labels, as JSON Lines, or Label Studio's or COCO's export: see `docs/labels.md`."""

@@ -1,4 +1,4 @@
-"""The network: a backbone, an encoder, and a decoder that gives a class and a box for each query."""
+"""A backbone, an encoder, and a decoder that gives a class and a box for each query."""
 
 import jax
 import jax.numpy as jnp
@@ -29,7 +29,8 @@ class Layer(nnx.Module):
         if decodes:
             self.encoder_attn = Attention(WIDTH, HEADS, rngs)
             self.encoder_attn_layer_norm = _norm(rngs)
-        self.fc1, self.fc2 = nnx.Linear(WIDTH, HIDDEN, rngs=rngs), nnx.Linear(HIDDEN, WIDTH, rngs=rngs)
+        self.fc1 = nnx.Linear(WIDTH, HIDDEN, rngs=rngs)
+        self.fc2 = nnx.Linear(HIDDEN, WIDTH, rngs=rngs)
         self.final_layer_norm = _norm(rngs)
 
     def __call__(
@@ -59,19 +60,22 @@ class DetrNetwork(nnx.Module):
         """Logits, and each box's centre and size as shares of the extent."""
         maps = self.input_projection(self.backbone(images))
         batch, height, width, _ = maps.shape
-        columns, rows = (STRIDE * np.arange(n) < extents[:, [i]] for i, n in enumerate((width, height)))
+        columns, rows = (
+            STRIDE * jnp.arange(n) < extents[:, [i]] for i, n in enumerate((width, height))
+        )
         inside = rows[:, :, None] & columns[:, None]
         tokens, mask = maps.reshape(batch, -1, WIDTH), inside.reshape(batch, -1)
         positions = sine_positions(inside).reshape(tokens.shape).astype(tokens.dtype)
         for layer in self.encoder:
             tokens = layer(tokens, positions, mask)
 
-        memory, tokens = (tokens + positions, tokens, mask), jnp.zeros_like(tokens, shape=(batch, QUERIES, WIDTH))
+        memory = tokens + positions, tokens, mask
+        tokens = jnp.zeros_like(tokens, shape=(batch, QUERIES, WIDTH))
         for layer in self.decoder:
             tokens = layer(tokens, self.queries[...], None, memory)
         boxes = tokens = self.layernorm(tokens).astype(jnp.float32)
-        for layer in self.box_layers[:-1]:
-            boxes = jax.nn.relu(layer(boxes))
+        for hidden in self.box_layers[:-1]:
+            boxes = jax.nn.relu(hidden(boxes))
         return self.classifier(tokens), jax.nn.sigmoid(self.box_layers[-1](boxes))
 
 

@@ -1,10 +1,11 @@
 """ResNet-50, with its frozen batch norms folded into the convolutions."""
 
+from typing import Any
+
 import jax
 from flax import nnx
 
 from diabolo_jax.ops.dispatch import Maps
-from diabolo_jax.ops.winograd import conv_3x3
 
 STAGES = ((3, 64), (4, 128), (6, 256), (3, 512))
 """The blocks of each, and their inner width."""
@@ -14,13 +15,11 @@ class Conv(nnx.Conv):
     def __init__(self, inputs: int, outputs: int, size: int, stride: int, rngs: nnx.Rngs) -> None:
         super().__init__(inputs, outputs, (size, size), stride, padding=size // 2, rngs=rngs)
 
-    def __call__(self, maps: Maps) -> Maps:
-        kernel, bias = self.kernel[...], self.bias[...]
-        if len(kernel) == 1:
-            return maps[:, :: self.strides, :: self.strides] @ kernel[0, 0] + bias
-        if (len(kernel), self.strides) == (3, 1):
-            return conv_3x3(maps, kernel) + bias
-        return super().__call__(maps)
+    def __call__(self, inputs: Maps, out_sharding: Any = None) -> Maps:
+        """On a CPU, a matrix product is faster than the same 1 x 1 convolution."""
+        if len(self.kernel) > 1 or self.bias is None:
+            return super().__call__(inputs, out_sharding)
+        return inputs[:, :: self.strides, :: self.strides] @ self.kernel[0, 0] + self.bias[...]
 
 
 class Bottleneck(nnx.Module):
@@ -41,7 +40,9 @@ class ResNet(nnx.Module):
         self.blocks: nnx.List[Bottleneck] = nnx.List()
         for stage, (blocks, width) in enumerate(STAGES):
             for block in range(blocks):
-                self.blocks.append(Bottleneck(self.channels, width, 2 if stage and not block else 1, rngs))
+                self.blocks.append(
+                    Bottleneck(self.channels, width, 2 if stage and not block else 1, rngs)
+                )
                 self.channels = 4 * width
 
     def __call__(self, images: Maps) -> Maps:

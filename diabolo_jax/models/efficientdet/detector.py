@@ -19,7 +19,8 @@ from diabolo_jax.models.efficientdet.family import FAMILY
 from diabolo_jax.models.efficientdet.losses import box_loss, class_loss
 from diabolo_jax.models.efficientdet.matching import match
 from diabolo_jax.models.efficientdet.towers import DenseHead
-from diabolo_jax.models.interfaces import DetectorOutputs, Images, LossTerm, ObjectDetector
+from diabolo_jax.models.interfaces import DetectorOutputs, Extents, Images, LossTerm, ObjectDetector
+from diabolo_jax.models.layers import standardise
 from diabolo_jax.ops.boxes import decode
 from diabolo_jax.ops.dispatch import Maps
 from diabolo_jax.ops.nms import nms
@@ -27,8 +28,6 @@ from diabolo_jax.ops.top_k import top_k
 from diabolo_jax.settings import ModelSettings, PredictSettings
 from diabolo_jax.structures import Detections
 
-IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
-IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
 CLASS_PRIOR = 0.01
 
 
@@ -51,9 +50,9 @@ class EfficientDet(ObjectDetector):
         self.box_head = DenseHead(architecture, 4, rng)
 
     def __call__(
-        self, images: Images, dtype: DTypeLike, train: bool, key: Array | None
+        self, images: Images, extents: Extents, dtype: DTypeLike, train: bool, key: Array | None
     ) -> DetectorOutputs:
-        standardised = ((images - IMAGENET_MEAN) / IMAGENET_DEVIATION).astype(dtype)
+        standardised = standardise(images).astype(dtype)
         backbone = self.backbone(standardised, train, key)
         pyramid = self.bifpn(backbone, train)
         dense = DenseOutputs(

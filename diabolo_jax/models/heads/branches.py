@@ -16,13 +16,16 @@ from data_pipelines.datasets.coco import COCO_SUPERCATEGORIES
 from data_pipelines.scene import NONE
 from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.models.heads.geometry import INSTANCE_MEASURES, PAIR_MEASURES, Pairs
+from diabolo_jax.models.interfaces import Regions
 from diabolo_jax.models.layers import Axis, OutputLayer, layer_norm, linear, random_kernel
-from diabolo_jax.models.pooling import PooledFeatures, Regions
+from diabolo_jax.models.pooling import PooledFeatures
 from diabolo_jax.structures import Detections
 
 WIDTH, LAYERS = 128, 2
 SUBJECT_WIDTH, PAIR_WIDTH = 256, 64
 ANSWER_PRIOR = 0.05
+TEXT_SCALE = 3.6
+"""Cosines with text differ by hundredths, and a region's length is 14."""
 
 Dropout = Callable[[Array], Array]
 """Drops channels at random: the same ones in all the pairs of a subject."""
@@ -131,3 +134,19 @@ class AppearanceBranch(nnx.Module):
         subject, target = self.as_subject(subjects)[:, None], self.as_target(drop(regions.boxes))
         paired = silu(subject + target + subject * target + self.spatial(spatial))
         return self.output(paired, subjects)
+
+
+class TextPrior(nnx.Module):
+    """Evidence for each verb, from how like its text the subject and the whole image are."""
+
+    def __init__(self, channels: int, taxonomy: Taxonomy) -> None:
+        # As a statistic it is saved, and no optimiser sees it. A run sets it as it begins.
+        self.verbs: nnx.BatchStat = nnx.BatchStat(
+            np.zeros((channels, len(taxonomy.verbs)), np.float32), axis="verbs"
+        )
+        self.gains = nnx.Param(np.array([0.5, 0.1], np.float32))
+
+    def __call__(self, regions: Regions, subjects: Array) -> Float[Array, "subjects verbs"]:
+        of_subject, of_image = self.gains.get_value()
+        mixed = of_subject * regions.boxes[subjects] + of_image * regions.image
+        return TEXT_SCALE * mixed @ self.verbs.get_value()

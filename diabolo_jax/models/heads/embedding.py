@@ -26,6 +26,7 @@ from diabolo_jax.models.heads.embedding_losses import (
 from diabolo_jax.models.heads.targets import groups, interaction_targets
 from diabolo_jax.models.interfaces import (
     DetectorOutputs,
+    Extents,
     Features,
     Images,
     InteractionHead,
@@ -62,7 +63,9 @@ class AnchorFeatures(RegionFeatures):
         self.architecture = detector.architecture
         self.tower = Tower(self.architecture.width, BLOCKS, rng)
 
-    def __call__(self, images: Images, outputs: DetectorOutputs, train: bool) -> Cells:
+    def __call__(
+        self, images: Images, extents: Extents, outputs: DetectorOutputs, train: bool
+    ) -> Cells:
         return self.tower(outputs.raw.pyramid, train)
 
     def pool(self, encoded: Array, boxes: Float[Array, "instances 4"], side: int) -> AnchorRegions:

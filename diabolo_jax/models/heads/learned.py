@@ -12,11 +12,19 @@ from numpy.random import Generator
 
 from data_pipelines.batch import Labels
 from data_pipelines.taxonomy import Taxonomy
-from diabolo_jax.models.heads.branches import AppearanceBranch, Dropout, Logits, SpatialBranch
-from diabolo_jax.models.heads.geometry import PairGeometry
+from diabolo_jax.models.heads.branches import (
+    AppearanceBranch,
+    Dropout,
+    Logits,
+    SpatialBranch,
+    TextPrior,
+)
+from diabolo_jax.models.heads.geometry import PairGeometry, Pairs
 from diabolo_jax.models.heads.learned_losses import (
     IMPOSSIBLE,
+    answer_log_probabilities,
     cross_entropies,
+    pair_cross_entropies,
     sample_subjects,
     verb_logits,
 )
@@ -45,14 +53,13 @@ class BranchLogits(NamedTuple):
 
 
 class LearnedHead(InteractionHead):
-    region_features = PooledFeatures
-
     def __init__(
         self, settings: ModelSettings, taxonomy: Taxonomy, regions: PooledFeatures, rng: Generator
     ) -> None:
         super().__init__(settings, taxonomy, regions, rng)
         self.spatial = SpatialBranch(taxonomy, rng)
         self.appearance = AppearanceBranch(regions, taxonomy, rng)
+        self.text = TextPrior(regions.box_channels, taxonomy) if settings.is_pretrained else None
 
     def __call__(
         self, detections: Detections, features: Features, settings: PredictSettings
@@ -65,10 +72,7 @@ class LearnedHead(InteractionHead):
         logits = jax.lax.map(of_subject, everyone, batch_size=SUBJECTS_AT_ONCE)
         detected = SUBJECT_SCORE_POWER * jnp.log(detections.scores)
         agent = detected[:, None] + jax.nn.log_sigmoid(verb_logits(logits, self.taxonomy))
-        several = self.taxonomy.protocol.several_targets
-        given_verb = (
-            jax.nn.log_sigmoid(logits.answers) if several else jax.nn.log_softmax(logits.answers, 1)
-        )
+        given_verb = answer_log_probabilities(logits, self.taxonomy)
         choices = agent[:, None, self.taxonomy.role_verbs] + given_verb[:, :-1]
         return Scores(agent, choices.transpose(2, 0, 1))
 
@@ -80,18 +84,36 @@ class LearnedHead(InteractionHead):
         key: Array | None = None,
     ) -> BranchLogits:
         """With a key, channels drop out at random."""
-        can_act = jnp.asarray(self.taxonomy.is_subject)[detections.classes]
-        scaled = detections._replace(boxes=detections.boxes / features.side)
-        pairs, drop = (
-            PairGeometry.of(scaled, can_act).pairs(subjects),
-            _dropout(self.settings.dropout, key),
-        )
-        spatial, of_pairs = self.spatial(detections, pairs, drop)
+        drop = _dropout(self.settings.dropout, key)
+        pairs, spatial, of_pairs = self._spatial(detections, subjects, features.side, drop)
         regions = features.at(detections.boxes)
+        if self.settings.appearance_dropout and key is not None:
+            drop = _dropout(self.settings.appearance_dropout, jax.random.split(key)[0])
         correction = self.appearance(regions, pairs, jax.lax.stop_gradient(of_pairs), drop)
+        if self.text:
+            correction = correction._replace(verbs=correction.verbs + self.text(regions, subjects))
+        return BranchLogits(spatial, correction)
+
+    def _spatial(
+        self, detections: Detections, subjects: Array, side: int, drop: Dropout
+    ) -> tuple[Pairs, Logits, Array]:
+        can_act = jnp.asarray(self.taxonomy.is_subject)[detections.classes]
+        scaled = detections._replace(boxes=detections.boxes / side)
+        pairs = PairGeometry.of(scaled, can_act).pairs(subjects)
+        logits, of_pairs = self.spatial(detections, pairs, drop)
         detected = jnp.where(pairs.valid, jnp.log(detections.scores), IMPOSSIBLE)
-        answers = spatial.answers + jnp.pad(detected, ((0, 0), (0, 2)))[..., None]
-        return BranchLogits(spatial._replace(answers=answers), correction)
+        answers = logits.answers + jnp.pad(detected, ((0, 0), (0, 2)))[..., None]
+        return pairs, logits._replace(answers=answers), of_pairs
+
+    def pair_loss(self, labels: Labels, key: Array, side: int) -> LossTerm:
+        """For the spatial branch, from labels that have no photo and list only pairs."""
+        of_boxes, of_sample, of_dropout = jax.random.split(key, 3)
+        detections = simulate(labels, self.taxonomy, side, of_boxes)
+        sample = sample_subjects(detections, labels, self.taxonomy, of_sample)
+        drop = _dropout(self.settings.dropout, of_dropout)
+        _, logits, _ = self._spatial(detections, sample.subjects, side, drop)
+        losses = pair_cross_entropies(logits, sample, self.taxonomy) * labels.verb_weights
+        return LossTerm((sample.known[:, None] * losses).sum(), sample.known.sum())
 
     def losses(
         self,

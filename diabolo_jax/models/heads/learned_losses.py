@@ -70,6 +70,24 @@ def cross_entropies(
     return of_verbs + jnp.where(truth.verbs, of_roles, 0)
 
 
+def pair_cross_entropies(
+    logits: Logits, truth: Sample, taxonomy: Taxonomy
+) -> Float[Array, "subjects verbs"]:
+    """Where only pairs are listed, a verb without one is either not done, or done to nothing."""
+    untargeted = answer_log_probabilities(logits, taxonomy)[:, -2] @ _belongs(taxonomy)
+    verbs = verb_logits(logits, taxonomy)
+    unlisted = jax.nn.softplus(verbs) - jax.nn.softplus(verbs + untargeted)
+    return jnp.where(truth.verbs, cross_entropies(logits, truth, taxonomy), unlisted)
+
+
+def answer_log_probabilities(
+    logits: Logits, taxonomy: Taxonomy
+) -> Float[Array, "subjects answers roles"]:
+    """Given that the verb is done."""
+    several = taxonomy.protocol.several_targets
+    return jax.nn.log_sigmoid(logits.answers) if several else jax.nn.log_softmax(logits.answers, 1)
+
+
 def verb_logits(logits: Logits, taxonomy: Taxonomy) -> Float[Array, "subjects verbs"]:
     """A good answer to a role is evidence for its verb. A verb's two roles count half each."""
     evidence, belongs = jax.nn.logsumexp(logits.answers, 1), _belongs(taxonomy)

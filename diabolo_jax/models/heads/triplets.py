@@ -1,14 +1,17 @@
 """From a head's scores for one image to the best triplets that the taxonomy allows."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.special import logit
 from jaxtyping import Bool, Float, Int
 
 from data_pipelines.scene import NONE
 from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.models.interfaces import Scores
 from diabolo_jax.ops.top_k import top_k
+from diabolo_jax.settings import PredictSettings
 from diabolo_jax.structures import Detections, Triplets
 
 Choices = Float[Array, "roles subjects choices"]
@@ -26,6 +29,20 @@ def top_triplets(
     count = min(max_targets, len(targets)) if taxonomy.protocol.several_targets else 1
     scores, best = (each.swapaxes(0, 1) for each in top_k(choices, count))
     return Triplets(jnp.exp(agent), targets[best], jnp.exp(scores))
+
+
+def calibrate(triplets: Triplets, settings: PredictSettings) -> Triplets:
+    """Platt scaling, which keeps the order of the scores, and a 0 at 0."""
+
+    def scaled(scores: Array, slope: float, offset: float) -> Array:
+        if (slope, offset) == (1, 0):
+            return scores
+        return jax.nn.sigmoid(slope * logit(jnp.minimum(scores, 1 - 1e-7)) + offset)
+
+    return triplets._replace(
+        agent_scores=scaled(triplets.agent_scores, settings.verb_slope, settings.verb_offset),
+        scores=scaled(triplets.scores, settings.triplet_slope, settings.triplet_offset),
+    )
 
 
 def _allowed(

@@ -20,7 +20,8 @@ def _norm(rngs: nnx.Rngs) -> nnx.LayerNorm:
 
 class Mlp(nnx.Module):
     def __init__(self, rngs: nnx.Rngs) -> None:
-        self.fc1, self.fc2 = nnx.Linear(WIDTH, HIDDEN, rngs=rngs), nnx.Linear(HIDDEN, WIDTH, rngs=rngs)
+        self.fc1 = nnx.Linear(WIDTH, HIDDEN, rngs=rngs)
+        self.fc2 = nnx.Linear(HIDDEN, WIDTH, rngs=rngs)
 
     def __call__(self, tokens: Array) -> Array:
         return self.fc2(jax.nn.gelu(self.fc1(tokens)))
@@ -59,7 +60,7 @@ class AttentionPool(nnx.Module):
     def __call__(
         self, patches: Float[Array, "patches width"], coverage: Float[Array, "regions patches"]
     ) -> Float[Array, "regions width"]:
-        """Each patch's attention is scaled by its coverage. With all 1s, this is the image's vector."""
+        """Each patch's attention is scaled by its coverage. All 1s give the image's vector."""
         query = self.attention.q_proj(self.probe[...]).reshape(HEADS, -1)
         keys = self.attention.k_proj(patches).reshape(len(patches), HEADS, -1)
         values = self.attention.v_proj(patches).reshape(keys.shape).swapaxes(0, 1)
