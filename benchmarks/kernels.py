@@ -14,7 +14,7 @@ import jax
 from benchmarks.versus import ours
 from benchmarks.versus.workloads import ROWS
 from benchmarks.waits import medians
-from data_pipelines.datasets.h2o import H2O
+from data_pipelines.datasets.h2o.taxonomy import H2O
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.ops import batch_norm, depthwise, focal_loss, pointwise, stem
 from diabolo_jax.process import tune_allocator

@@ -45,7 +45,11 @@ def medians(*works: Callable[[], object], turns: int) -> list[float]:
 
 
 def predictor(model: ModelSettings, size: int, taxonomy: Taxonomy) -> Callable[..., object]:
-    predict = Predictor(as_checkpoint(Diabolo(model, taxonomy), Settings(model=model)))
+    checkpoint = as_checkpoint(Diabolo(model, taxonomy), Settings(model=model))
+    return on_one_image(Predictor(checkpoint), size)
+
+
+def on_one_image(predict: Predictor, size: int) -> Callable[..., object]:
     images, extents = pixels(1, size, size), np.full((1, 2), size, np.float32)
     return lambda given=None: jax.device_get(predict(images, extents, given))
 
@@ -57,12 +61,11 @@ def people(_root: str) -> None:
     scenes = [
         Detections(boxes, slots * (slots >= n), np.float32(0.9) * (slots < 2 * n)) for n in (1, 50)
     ]
-    for pairing in PAIRINGS:
-        predict = predictor(ModelSettings("d0", pairing), 512, H2O)
-        one, fifty = medians(*(partial(predict, scene) for scene in scenes), turns=60)
-        print(
-            f"D0, {pairing}: {one * 1e3:.1f} ms for 1 person, {fifty / one:.3f} times that for 50"
-        )
+    models = {f"D0, {each}": predictor(ModelSettings("d0", each), 512, H2O) for each in PAIRINGS}
+    models["pretrained"] = on_one_image(Predictor.load("pretrained"), 896)
+    for name, predict in models.items():
+        one, fifty = medians(*(partial(predict, scene) for scene in scenes), turns=40)
+        print(f"{name}: {one * 1e3:.1f} ms for 1 person, {fifty / one:.3f} times that for 50")
 
 
 def pairings(_root: str) -> None:

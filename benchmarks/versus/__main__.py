@@ -1,4 +1,4 @@
-"""Times us against effdet: in one run, turn about, each side in a process of its own."""
+"""Times us against our peers: in one run, turn about, each side in a process of its own."""
 
 import argparse
 import json
@@ -13,15 +13,20 @@ import numpy as np
 
 from benchmarks.versus.worker import Worker
 from benchmarks.versus.workloads import ROWS, Row
+from diabolo_jax.checkpoints.pretrained import DETR, SIGLIP
 
 TURNS = 7
 
 
 def start(name: str, row: Row, peer: list[str], folder: str) -> dict[str, Worker]:
     ours = Worker([sys.executable, "-m", "benchmarks.versus.ours", folder, name])
-    return {"ours": ours} | {
-        each: Worker([*peer, "time", folder, name, each]) for each in row.peers
-    }
+
+    def command(variant: str) -> list[str]:
+        if row.detector == "detr":
+            return [*peer[:-1], f"{peer[-1]}_networks", name, variant, DETR.address, SIGLIP.address]
+        return [*peer, "time", folder, name, variant]
+
+    return {"ours": ours} | {each: Worker(command(each)) for each in row.peers}
 
 
 def compare(name: str, row: Row, sides: dict[str, Worker]) -> float:
@@ -48,7 +53,7 @@ def compare(name: str, row: Row, sides: dict[str, Worker]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help="default: all that suit this machine")
-    parser.add_argument("--peer-python", required=True, help="of an environment that has effdet")
+    parser.add_argument("--peer-python", required=True, help="of an environment that has the peers")
     parser.add_argument("--json", type=Path, help="where to write the ratios")
     parser.add_argument("--at-once", type=int, default=1, help="rows to compile side by side")
     flags = parser.parse_args()
@@ -61,9 +66,8 @@ def main() -> None:
     peer = [flags.peer_python, "-W", "ignore", "-m", "benchmarks.versus.peer"]
     ratios: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(
-            [*peer, "weights", folder, *{rows[name].detector for name in names}], check=True
-        )
+        detectors = {rows[name].detector for name in names} - {"detr"}
+        subprocess.run([*peer, "weights", folder, *detectors], check=True)
         for first in range(0, len(names), flags.at_once):
             group = {
                 n: start(n, rows[n], peer, folder) for n in names[first : first + flags.at_once]

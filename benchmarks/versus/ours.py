@@ -52,7 +52,11 @@ def training_batch(row: Row, settings: Settings) -> Batch:
 
 
 def predict(row: Row, model: Diabolo, settings: Settings) -> Timed:
-    predictor, photo = Predictor(as_checkpoint(model, settings)), Image.fromarray(workloads.photo())
+    return predict_with(Predictor(as_checkpoint(model, settings)), row)
+
+
+def predict_with(predictor: Predictor, row: Row) -> Timed:
+    photo = Image.fromarray(workloads.photo())
     images = workloads.pixels(row.batch, row.size, row.size)
     extent = photos.fit(*photo.size, row.size)
     extents = np.tile(np.array(extent, np.float32), (row.batch, 1))
@@ -81,7 +85,7 @@ def train(row: Row, model: Diabolo, settings: Settings) -> Timed:
 
 def forward(row: Row, model: Diabolo, _settings: Settings) -> Timed:
     def outputs(weights: Weights, images: jax.Array) -> object:
-        detected, encoded = with_weights(model, weights).encode(images)
+        detected, encoded = with_weights(model, weights).encode(images, jnp.zeros((len(images), 2)))
         return detected.raw.class_logits, detected.raw.box_offsets, encoded
 
     jitted = jax.jit(outputs, compiler_options=compiler_options(data_mesh()))
@@ -96,13 +100,17 @@ def copy_bandwidth() -> float:
     return 2 * values.nbytes / statistics.median(seconds)
 
 
-def time_row(folder: str, name: str) -> None:
-    tune_allocator()
-    row = (ROWS["cpu"] | ROWS["cuda"])[name]
+def prepare(folder: str, row: Row) -> Timed:
+    if row.detector == "detr":
+        return predict_with(Predictor.load("pretrained"), row)
     settings = Settings(model=ModelSettings(row.detector, row.pairing))
     model = initialise(Diabolo(settings.model, H2O), f"{folder}/{row.detector}.pth").model
-    prepare = {"predict": predict, "train": train, "forward": forward}[row.work]
-    work, lower = prepare(row, model, settings)
+    return {"predict": predict, "train": train, "forward": forward}[row.work](row, model, settings)
+
+
+def time_row(folder: str, name: str) -> None:
+    tune_allocator()
+    work, lower = prepare(folder, (ROWS["cpu"] | ROWS["cuda"])[name])
 
     @cache
     def device_facts() -> dict[str, float]:
