@@ -21,13 +21,17 @@ def detector():
 
 def test_it_finds_nobody_where_there_is_nobody(detector):
     results = detector([Image.new("RGB", (640, 480), "white"), scenery((300, 900), 0)])
-    assert [each.interactions for each in results] == [[], []]
+    assert [each.interactions for each in results] == [(), ()]
 
 
-def test_given_boxes_alone_tell_who_rides(detector):
-    boxes = [Instance((260, 60, 360, 300), "person", 0.79), Instance((150, 170, 480, 440), "horse")]
+@pytest.mark.parametrize(("score", "verb"), [(0.95, "ride"), (0.8, "sit")])
+def test_given_boxes_interact_even_under_detrs_threshold(detector, score, verb):
+    boxes = [
+        Instance((260, 60, 360, 300), "person", score),
+        Instance((150, 170, 480, 440), "horse"),
+    ]
     result = detector(Image.new("RGB", (640, 480), "grey"), boxes=boxes)
-    assert (0, "ride", 1) in {(x.subject, x.verb, x.target) for x in result.interactions}
+    assert (0, verb, 1) in {(x.subject, x.verb, x.target) for x in result.interactions}
 
 
 def test_it_names_the_action_in_real_photos(detector, shared):
