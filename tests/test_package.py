@@ -9,6 +9,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 pytestmark = pytest.mark.slow
 
@@ -59,6 +60,14 @@ def test_the_installed_demo_trains_and_exports(programs, tmp_path):
     assert json.loads((tmp_path / "run/evaluation.json").read_text())["step"] == 2
     assert (tmp_path / "run/report.html").exists()
     assert "| Agent AP |" in (tmp_path / "tiny/README.md").read_text()
+
+
+def test_the_readmes_first_command_works(programs, tmp_path):
+    Image.new("RGB", (64, 48)).save(tmp_path / "photo.jpg")
+    command = ["predict", "pretrained", "photo.jpg", "--draw=drawn"]
+    result = run(programs / "diabolo", *command, cwd=tmp_path)
+    assert json.loads(result.stdout)["width"] == 64, result.stderr
+    assert (tmp_path / "drawn/photo.drawn.jpg").exists()
 
 
 def test_bundled_configs_load_by_name(programs, tmp_path):
