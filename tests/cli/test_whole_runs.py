@@ -42,7 +42,7 @@ def test_the_demo_learns_unseen_scenes(tmp_path):
         scene = draw_scene(seed)
         truth = Result(None, scene.width, scene.height, *ground_truth(scene, TAXONOMY))
         assert in_words(detector(tmp_path / f"scenes/{seed}.png"), truth) == in_words(truth, truth)
-    assert "drawn scenes" in printed
+    assert "synthetic scenes" in printed
     assert printed.endswith(f"diabolo evaluate {tmp_path} --boxes=true\n")
 
 
