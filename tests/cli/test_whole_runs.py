@@ -62,7 +62,7 @@ def test_h2o_trains_and_its_rows_get_the_same_scores_from_score(shared, tmp_path
         f"--{name}={next(root.glob(f'h2o/**/{name}_test.json'))}"
         for name in ("instances", "interactions")
     ]
-    diabolo("score", rows, *labels, "--scenario=objectness", f"--json={scores}")
+    diabolo("score", rows, *labels, "--scenario=objectness", f"--json={scores}", "--overwrite")
     for name in ("agent", "role1", "role2"):
         assert json.loads(scores.read_text())[name]["mean"] == pytest.approx(
             evaluated[name]["mean"]
