@@ -16,7 +16,7 @@ from benchmarks.versus.workloads import ROWS
 from benchmarks.waits import medians
 from data_pipelines.datasets.h2o.taxonomy import H2O
 from diabolo_jax.models.diabolo import Diabolo
-from diabolo_jax.ops import batch_norm, depthwise, focal_loss, pointwise, stem
+from diabolo_jax.ops import batch_norm, depthwise, expansion, focal_loss, max_pool, pointwise, stem
 from diabolo_jax.process import tune_allocator
 from diabolo_jax.settings import ModelSettings, Settings
 
@@ -24,6 +24,9 @@ KERNELS = {
     "batch_norm": batch_norm.normalise_by_batch,
     "depthwise": depthwise.depthwise_conv,
     "focal_loss": focal_loss.focal_loss,
+    "expansion": expansion.expand_by_batch,
+    "gate": pointwise.gated_pointwise_conv,
+    "max_pool": max_pool.max_pool,
     "pointwise": pointwise.pointwise_conv,
     "stem": stem.stem_conv,
 }

@@ -35,7 +35,7 @@ def normalise(
     return (jax.nn.silu(result) if silu else result).astype(maps.dtype)
 
 
-def _silu_slope(before: Array) -> Array:
+def silu_slope(before: Array) -> Array:
     # Not `sigmoid`: XLA would share that with the forward pass, by keeping it in memory.
     gate = (1 + jnp.tanh(before / 2)) / 2
     return gate * (1 + before * (1 - gate))
@@ -74,7 +74,7 @@ def _backward(
     gradient = gradients[0].astype(jnp.float32)
     if silu:
         before = maps * gain + (bias - moments.mean * gain)
-        gradient *= _silu_slope(before)
+        gradient *= silu_slope(before)
     of_bias = gradient.sum(POSITIONS)
     of_scale = ((gradient * maps).sum(POSITIONS) - moments.mean * of_bias) * inverse_deviation
     count = positions(maps)
@@ -85,4 +85,4 @@ def _backward(
 
 _fused = jax.custom_vjp(_by_batch, nondiff_argnums=(3,))
 _fused.defvjp(_forward, _backward)
-normalise_by_batch = Kernel(_by_batch, cpu=_fused)
+normalise_by_batch = Kernel(_by_batch, cpu=_fused, portable=True)

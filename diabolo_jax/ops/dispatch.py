@@ -22,12 +22,20 @@ class Kernel:
 
     plain: Callable[..., Any]
     cpu: Callable[..., Any]
+    portable: bool = False
+    """The tuned form would do anywhere, so the default backend decides, while tracing. That saves
+    a fifth of a step: the gradient of a late choice keeps what both forms need."""
 
     def __call__(self, *arrays: Any, **options: Any) -> Any:
-        return _chosen(self.plain, self.cpu, tuple(options.items()), *arrays)
+        plain, cpu = self.plain, self.cpu
+        if self.portable:
+            plain = cpu = cpu if jax.default_backend() == "cpu" else plain
+        return _chosen(plain, cpu, tuple(options.items()), *arrays)
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))  # Layers of one shape are then traced once.
 def _chosen(plain: Callable, cpu: Callable, options: tuple, *arrays: Any) -> Any:
+    if plain is cpu:
+        return plain(*arrays, **dict(options))
     plain, cpu = (partial(form, **dict(options)) for form in (plain, cpu))
     return jax.lax.platform_dependent(*arrays, cpu=cpu, default=plain)

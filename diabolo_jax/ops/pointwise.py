@@ -8,7 +8,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 from jaxtyping import Float
 
-from diabolo_jax.ops.dispatch import Kernel
+from diabolo_jax.ops.dispatch import Kernel, Maps
 
 
 def _matmul(
@@ -20,7 +20,7 @@ def _matmul(
     return jnp.matmul(maps, kernel.astype(maps.dtype), preferred_element_type=dtype)
 
 
-def _sum_of_outer_products(
+def sum_of_outer_products(
     a: Float[Array, "*places m"], b: Float[Array, "*places n"]
 ) -> Float[Array, "m n"]:
     """XLA's CPU backend copies the left operand to transpose it, so that is the narrower one."""
@@ -40,9 +40,23 @@ def _backward(
 ) -> tuple[Array, Array]:
     maps, kernel = saved
     gradient = gradient.astype(maps.dtype)
-    return gradient @ kernel.astype(maps.dtype).T, _sum_of_outer_products(maps, gradient)
+    return gradient @ kernel.astype(maps.dtype).T, sum_of_outer_products(maps, gradient)
 
 
 _tuned = jax.custom_vjp(_matmul, nondiff_argnums=(2,))
 _tuned.defvjp(_forward, _backward)
-pointwise_conv = Kernel(_matmul, cpu=_tuned)
+pointwise_conv = Kernel(_matmul, cpu=_tuned, portable=True)
+
+
+def _gate_maps(maps: Maps, gates: Float[Array, "batch inputs"], kernel: Array) -> Maps:
+    return pointwise_conv(maps * gates[:, None, None].astype(maps.dtype), kernel)
+
+
+def _gate_kernel(maps: Maps, gates: Float[Array, "batch inputs"], kernel: Array) -> Maps:
+    """Only where the kernel is much the smaller."""
+    if maps[0].size <= 4 * kernel.size:
+        return _gate_maps(maps, gates, kernel)
+    return jax.vmap(pointwise_conv)(maps, gates[..., None] * kernel)
+
+
+gated_pointwise_conv = Kernel(_gate_maps, cpu=_gate_kernel, portable=True)

@@ -8,10 +8,11 @@ import numpy as np
 import optax
 import pytest
 
-from diabolo_jax.ops import depthwise
+from diabolo_jax.ops import depthwise, expansion
 from diabolo_jax.ops.batch_norm import normalise_by_batch
 from diabolo_jax.ops.focal_loss import focal_loss
-from diabolo_jax.ops.pointwise import pointwise_conv
+from diabolo_jax.ops.max_pool import max_pool
+from diabolo_jax.ops.pointwise import gated_pointwise_conv, pointwise_conv
 from diabolo_jax.ops.remat import remat
 from diabolo_jax.ops.stem import stem_conv
 
@@ -93,6 +94,30 @@ def test_batch_norm_gives_each_channel_its_bias_and_scale():
     np.testing.assert_allclose(
         [result.mean((0, 1, 2)), result.std((0, 1, 2))], [[7] * 3, [1, 2, 3]], 1e-3
     )
+
+
+@pytest.mark.parametrize("offset", [0.0, 2.0])
+@pytest.mark.parametrize("part", [lambda out: out[0], lambda out: jnp.stack(out[1])])
+def test_expansion_and_its_moments(assert_same, monkeypatch, offset, part):
+    def call(form, maps, *weights):
+        wide, moments = form(maps, *weights)
+        return part((wide, jax.lax.stop_gradient(moments)))
+
+    monkeypatch.setattr(expansion, "MIN_POSITIONS_PER_INPUT", 0)
+    shapes = (2, 4, 5, 3), (3, 8), (8,), (8,)
+    assert_same(expansion.expand_by_batch, *shapes, offset=offset, call=call)
+
+
+@pytest.mark.parametrize("side", [2, 8])
+def test_gated_pointwise(assert_same, side):
+    assert_same(gated_pointwise_conv, (2, side, side, 6), (2, 6), (6, 3))
+
+
+def test_max_pool():
+    maps = np.random.default_rng(0).standard_normal((2, 6, 8, 3), np.float32)
+    forms = max_pool.plain, max_pool.cpu
+    np.testing.assert_array_equal(*(form(maps) for form in forms))
+    np.testing.assert_array_equal(*(jax.grad(lambda x, f=f: f(x).sum())(maps) for f in forms))
 
 
 def test_remat(assert_same):

@@ -9,16 +9,13 @@ from numpy.random import Generator
 from diabolo_jax.models.efficientdet.family import Architecture
 from diabolo_jax.models.efficientdet.layers import ConvNorm, PointwiseConv, SeparableConv
 from diabolo_jax.ops.dispatch import Maps
+from diabolo_jax.ops.max_pool import max_pool
 from diabolo_jax.ops.remat import rematerialisable
 
 TOP_DOWN = ((3, 4), (2, 5), (1, 6), (0, 7))
 BOTTOM_UP = ((1, 7, 8), (2, 6, 9), (3, 5, 10), (4, 11))
 WIRING = TOP_DOWN + BOTTOM_UP
 """Each node's inputs. 0 to 4 are the layer's own, finest first; each node appends its output."""
-
-
-def max_pool(maps: Maps) -> Maps:
-    return nnx.max_pool(maps, (3, 3), (2, 2), "SAME")
 
 
 def resample(maps: Maps, height: int) -> Maps:

@@ -11,11 +11,13 @@ from diabolo_jax.models.efficientdet.family import Architecture, Stage
 from diabolo_jax.models.efficientdet.layers import (
     ConvNorm,
     DepthwiseConv,
+    Expansion,
     PointwiseConv,
     StemConv,
 )
 from diabolo_jax.models.layers import linear
 from diabolo_jax.ops.dispatch import Maps
+from diabolo_jax.ops.pointwise import gated_pointwise_conv
 from diabolo_jax.ops.remat import rematerialisable
 
 
@@ -23,9 +25,9 @@ class SqueezeExcite(nnx.Module):
     def __init__(self, channels: int, squeezed: int, rng: Generator) -> None:
         self.squeeze, self.excite = linear(channels, squeezed, rng), linear(squeezed, channels, rng)
 
-    def __call__(self, maps: Maps) -> Maps:
+    def __call__(self, maps: Maps) -> Float[Array, "batch channels"]:
         squeezed = jax.nn.silu(self.squeeze(maps.mean((1, 2), jnp.float32)))
-        return maps * jax.nn.sigmoid(self.excite(squeezed))[:, None, None].astype(maps.dtype)
+        return jax.nn.sigmoid(self.excite(squeezed))
 
 
 class MBConv(nnx.Module):
@@ -35,9 +37,7 @@ class MBConv(nnx.Module):
 
     def __init__(self, inputs: int, stage: Stage, rng: Generator) -> None:
         wide = inputs * stage.expansion
-        self.expand = (
-            ConvNorm(PointwiseConv(inputs, wide, rng), wide, silu=True) if wide > inputs else None
-        )
+        self.expand = Expansion(inputs, wide, rng) if wide > inputs else None
         self.depthwise = ConvNorm(
             DepthwiseConv(wide, rng, stage.kernel, stage.stride), wide, silu=True
         )
@@ -49,7 +49,8 @@ class MBConv(nnx.Module):
     @rematerialisable
     def __call__(self, maps: Maps, train: bool, survival: Float[Array, " batch"] | None) -> Maps:
         wide = self.depthwise(self.expand(maps, train) if self.expand else maps, train)
-        branch = self.project(self.gate(wide), train)
+        kernel = self.project.convolution.kernel.get_value()
+        branch = self.project.norm(gated_pointwise_conv(wide, self.gate(wide), kernel), train)
         if branch.shape != maps.shape:
             return branch
         if survival is not None:

@@ -10,6 +10,7 @@ from diabolo_jax.models.layers import random_kernel
 from diabolo_jax.ops.batch_norm import Moments, normalise, normalise_by_batch, positions
 from diabolo_jax.ops.depthwise import depthwise_conv
 from diabolo_jax.ops.dispatch import Maps
+from diabolo_jax.ops.expansion import expand_by_batch
 from diabolo_jax.ops.pointwise import pointwise_conv
 from diabolo_jax.ops.stem import stem_conv
 
@@ -30,10 +31,12 @@ class BatchNorm(nnx.Module):
             moments = Moments(self.mean.get_value(), self.variance.get_value())
             return normalise(maps, moments, scale, bias, self.silu)
         maps, moments = normalise_by_batch(maps, scale, bias, silu=self.silu)
-        count = positions(maps)
+        self.keep(moments, positions(maps))
+        return maps
+
+    def keep(self, moments: Moments, count: int) -> None:
         self.mean.set_value(moments.mean)
         self.variance.set_value(moments.variance * (count / max(count - 1, 1)))
-        return maps
 
 
 class StemConv(nnx.Module):
@@ -84,3 +87,16 @@ class ConvNorm(nnx.Module, Generic[Convolution]):
 
     def __call__(self, maps: Maps, train: bool) -> Maps:
         return self.norm(self.convolution(maps), train)
+
+
+class Expansion(ConvNorm[PointwiseConv]):
+    def __init__(self, inputs: int, outputs: int, rng: Generator) -> None:
+        super().__init__(PointwiseConv(inputs, outputs, rng), outputs, silu=True)
+
+    def __call__(self, maps: Maps, train: bool) -> Maps:
+        if not train:
+            return super().__call__(maps, train)
+        weights = self.convolution.kernel, self.norm.scale, self.norm.bias
+        wide, moments = expand_by_batch(maps, *(each.get_value() for each in weights))
+        self.norm.keep(moments, positions(maps))
+        return wide
