@@ -21,28 +21,33 @@ CAUSES = {
 }
 
 
-def is_cached(address: str, name: str) -> bool:
-    from huggingface_hub import try_to_load_from_cache
-
-    repository, _, revision = address.removeprefix(SCHEME).rstrip("/").partition("@")
-    return isinstance(try_to_load_from_cache(repository, name, revision=revision or None), str)
-
-
-def fetch(address: str, *names: str) -> Path:
-    """The folder that holds these files, all of one commit. Nothing else is downloaded."""
+def _parse(address: str) -> tuple[str, str | None]:
+    """The repository and the revision."""
     if not (parts := ADDRESS.fullmatch(address)):
         raise UserError(
             f"{address} is not of the form hf://OWNER/NAME or hf://OWNER/NAME@REVISION."
         )
+    return parts["repository"], parts["revision"]
+
+
+def is_cached(address: str, name: str) -> bool:
+    from huggingface_hub import try_to_load_from_cache
+
+    repository, revision = _parse(address)
+    return isinstance(try_to_load_from_cache(repository, name, revision=revision), str)
+
+
+def fetch(address: str, *names: str) -> Path:
+    """The folder that holds these files, all of one commit. Nothing else is downloaded."""
+    repository, revision = _parse(address)
 
     from huggingface_hub import errors, hf_hub_download
 
-    revision = parts["revision"]
     if not is_cached(address, names[0]):
-        _check_reachable(address, parts["repository"], names[0], revision)
+        _check_reachable(address, names[0])
     for name in names:
         try:
-            folder = Path(hf_hub_download(parts["repository"], name, revision=revision)).parent
+            folder = Path(hf_hub_download(repository, name, revision=revision)).parent
         except Exception as error:  # The hub's client lets its HTTP library's errors through.
             known = (CAUSES[k] for k in CAUSES if isinstance(error, getattr(errors, k)))
             raise UserError(f"Cannot fetch {name} of {address}: {next(known, error)}") from error
@@ -50,10 +55,11 @@ def fetch(address: str, *names: str) -> Path:
     return folder
 
 
-def _check_reachable(address: str, repository: str, name: str, revision: str | None) -> None:
+def _check_reachable(address: str, name: str) -> None:
     """One try, where a download would go on trying for minutes."""
     from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
 
+    repository, revision = _parse(address)
     try:
         with suppress(errors.HfHubHTTPError):  # Any answer will do.
             get_hf_file_metadata(hf_hub_url(repository, name, revision=revision))
