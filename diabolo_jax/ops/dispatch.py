@@ -16,7 +16,7 @@ Maps = Float[Array, "batch height width channels"]
 class Kernel:
     """Call it with arrays by position, and static options by name.
 
-    The choice is made when a program is lowered, so one trace serves every platform.
+    Unless it is `portable`, the choice is made at lowering, so one trace serves every platform.
     `python -m benchmarks.kernels` measures what each tuned form gains.
     """
 
