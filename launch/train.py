@@ -9,7 +9,8 @@ import shlex
 import sys
 
 from data_pipelines.errors import UserError
-from diabolo_jax.cli.flags import OVERRIDE, Parser, build_parser, count, split_overrides
+from diabolo_jax.cli.flags import OVERRIDE, build_parser, split_overrides
+from diabolo_jax.cli.flags.parser import Parser, count
 from diabolo_jax.cli.train import check_flags
 from diabolo_jax.config import read_settings
 from diabolo_jax.main import import_code

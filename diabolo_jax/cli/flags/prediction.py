@@ -1,0 +1,39 @@
+"""The flags of the commands that put a model to use."""
+
+from diabolo_jax.cli.flags.parser import MODEL_HELP, Parser, add_boxes, count
+
+
+def predict(parser: Parser) -> None:
+    """Find the interactions in photos, folders and videos."""
+    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    parser.add_path("inputs", "INPUT", "a photo, folder or video", nargs="+")
+    parser.add_output("--output", "default: standard output")
+    parser.add_overwrite()
+    parser.add_argument(
+        "--format",
+        choices=("jsonl", "label-studio"),
+        default="jsonl",
+        help="JSON Lines, or tasks to correct in Label Studio",
+    )
+    parser.add_path("--draw", "DIR", "draw the results there")
+    parser.add_path("--frames", "DIR", "save a video's frames there, as photos to label")
+    add_boxes(parser, "FILE", "use another detector's boxes")
+    parser.add_argument(
+        "--threshold", metavar="T", type=float, help="from 0 to 1; default: the model's own"
+    )
+    parser.add_argument(
+        "--every", metavar="N", type=count, default=1, help="take every Nth frame of a video"
+    )
+
+
+def export(parser: Parser) -> None:
+    """Write a model to a folder that can be shared."""
+    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    parser.add_path("folder", "DIR", "a new or empty folder")
+    parser.add_overwrite("an earlier export in DIR")
+    parser.add_argument(
+        "--format",
+        choices=("safetensors", "stablehlo"),
+        default="safetensors",
+        help="stablehlo adds a program that runs without this package",
+    )
