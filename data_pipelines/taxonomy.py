@@ -1,17 +1,25 @@
-"""What can be detected and done. Datasets differ in these values, never in code."""
+"""What can be detected and done. Datasets differ in these values, never in code.
 
+A field that is UNSET is false, and is not stored, so it changes no fingerprint of records.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
+from msgspec import UNSET, UnsetType
 
 Id = int | str
 """A photo's or a class's id, kept as the label file gives it."""
 
 Targets = Literal["object", "person", "either"]
 """`person` stands for any class that can be a subject, and `object` for the others."""
+
+Pair = tuple[str, str]
+"""A verb, and the class of its target."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,8 @@ class Protocol:
     """Whether a class without positives counts as 0 in the mean, or is left out of it."""
     often_left_out: tuple[str, ...] = ()
     """Verbs that papers leave out of the mean, so that a second mean is given without them."""
+    boxed_by_pair: bool | UnsetType = UNSET
+    """Whether only the instances that interact are boxed, and anew for each verb."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +76,10 @@ class Taxonomy:
     verbs: tuple[Verb, ...] = ()
     subjects: tuple[str, ...] = ("person",)
     protocol: Protocol = Protocol()
+    pairs: tuple[Pair, ...] | UnsetType = UNSET
+    """If set, only these are predicted, and every verb needs a target."""
+    unseen: tuple[Pair, ...] | UnsetType = UNSET
+    """The pairs that a zero-shot split holds out of training."""
 
     @cached_property
     def class_indices(self) -> dict[str, int]:
@@ -99,3 +113,13 @@ class Taxonomy:
     def is_subject(self) -> tuple[bool, ...]:
         """For each class, whether its instances can do verbs."""
         return tuple(name in self.subjects for name in self.classes)
+
+    @property
+    def taught_pairs(self) -> set[Pair]:
+        return {*(self.pairs or ())} - {*(self.unseen or ())}
+
+    def pair_mask(self, pairs: Iterable[Pair]) -> Bool[np.ndarray, "verbs classes"]:
+        mask = np.zeros((len(self.verbs), len(self.classes)), bool)
+        for verb, name in pairs:
+            mask[self.verb_indices[verb], self.class_indices[name]] = True
+        return mask

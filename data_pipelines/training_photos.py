@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from data_pipelines import photo_hashes
 from data_pipelines.photo_hashes import SIGNATURE_SIZE, of_group, pieces
+from data_pipelines.taxonomy import Pair
 
 if TYPE_CHECKING:
     from data_pipelines.records import Records
@@ -24,6 +25,8 @@ class TrainingPhotos:
     likenesses: bytes = field(default=b"", repr=False)
     complete: bool = True
     """False if the model, or one that it started from, kept no list."""
+    pairs: tuple[Pair, ...] = ()
+    """Those of a benchmark's classes whose labels were learned from, with or without photos."""
 
     @classmethod
     def of(cls, *streams: "Records") -> "TrainingPhotos":
@@ -33,6 +36,7 @@ class TrainingPhotos:
             _joined(each for photo in photos for each in of_group(photo.group)),
             _joined(photo.signature for photo in photos),
             complete=all(stream.manifest.contents for stream in streams),
+            pairs=tuple(sorted({pair for each in streams for pair in each.taxonomy.taught_pairs})),
         )
 
     @classmethod
@@ -46,6 +50,7 @@ class TrainingPhotos:
             _joined(pieces(self.groups + other.groups)),
             _joined(pieces(self.likenesses + other.likenesses, SIGNATURE_SIZE)),
             self.complete and other.complete,
+            tuple(sorted({*self.pairs, *other.pairs})),
         )
 
     def held_out(self, split: "Records") -> "Records":

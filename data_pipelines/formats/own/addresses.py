@@ -42,6 +42,12 @@ def find_photos(addresses: Sequence[str], folders: Sequence[Path]) -> list[Path]
     ]
 
 
+def usual_folders(folder: Path, part: str) -> list[Path]:
+    """The photos of a file in `annotations/` are often in a folder named for its part of a set."""
+    inner = (f"images/{part}", part, "images")
+    return [folder, *(root / name for root in (folder, folder.parent) for name in inner)]
+
+
 def as_spelt_on_disk(folder: Path, name: str) -> Path:
     """macOS writes an accent apart from its letter, and other systems together with it."""
     if name.isascii():

@@ -79,7 +79,8 @@ def read_export(file: Path, folder: Path, dropped: Dropped) -> Iterator[PhotoLab
         else:
             dropped[addresses.NO_FILE].append(f"image {id}: {line.image[:40]!r}")
     images = [line.image for line in usable.values()]
-    photos = addresses.find_photos(images, _photo_folders(file, folder))
+    part = file.stem.removeprefix("instances_")
+    photos = addresses.find_photos(images, addresses.usual_folders(folder, part))
     for (place, line), path in zip(usable.items(), photos, strict=True):
         if not line.instances:
             dropped[BACKGROUND].append(f"{path} ({place})")
@@ -121,10 +122,3 @@ def _unread_keys(file: Path, annotations: Iterable[_Annotation]) -> list[str]:
         counts.update(fields.keys() - read)
     named = (f"{key!r} (annotations: {count:,})" for key, count in counts.items())
     return sorted([*named, *map(repr, parts.keys() - _FILE_KEYS)])
-
-
-def _photo_folders(file: Path, folder: Path) -> list[Path]:
-    """CVAT and COCO keep the photos of `annotations/instances_PART.json` in a folder `PART`."""
-    part = file.stem.removeprefix("instances_")
-    inner = (f"images/{part}", part, "images")
-    return [folder, *(root / name for root in (folder, folder.parent) for name in inner)]

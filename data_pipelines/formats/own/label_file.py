@@ -113,7 +113,7 @@ def _parse(path: Path, folder: Path, taxonomy_file: Path | None, _digests: objec
     """A command asks for the same labels several times. `_digests` tells when they have changed."""
     dropped: Dropped = defaultdict(list)
     first: dict[str, PhotoLabels] = {}
-    for entry in read_entries(path, folder, dropped):
+    for entry in read_entries(path, folder, dropped, taxonomy_file):
         with located(path, entry.place):
             check_limit("interactions", len(entry.line.interactions or ()), MAX_INTERACTIONS)
         if (other := first.setdefault(os.path.normpath(entry.photo), entry)) is not entry:

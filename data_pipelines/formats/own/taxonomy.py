@@ -22,7 +22,8 @@ class _File(Strict):
 
     classes: list[str] | None = None
     subjects: list[str] | None = None
-    verbs: dict[str, list[Literal["target", "instrument"]]] | None = None
+    verbs: dict[str, list[Literal["target", "instrument"]]] | list[str] | None = None
+    """With the roles of each, or else those are inferred."""
     exclusive: dict[str, list[str]] = {}  # noqa: RUF012 (msgspec copies it)
 
 
@@ -56,6 +57,12 @@ def infer_taxonomy(entries: Sequence[PhotoLabels], file: Path | None) -> Taxonom
     return taxonomy
 
 
+def listed_names(file: Path | None) -> tuple[list[str], list[str]]:
+    """The classes and the verbs that `data.taxonomy` lists, in its order."""
+    given = _read_given(file) if file else _File()
+    return given.classes or [], [*(given.verbs or ())]
+
+
 def lookalikes(taxonomy: Taxonomy) -> Iterator[str]:
     """Names that differ only in accents, spaces or punctuation, which may or may not be meant."""
     for names in (taxonomy.classes, taxonomy.verb_indices):
@@ -69,10 +76,13 @@ def lookalikes(taxonomy: Taxonomy) -> Iterator[str]:
 def _read_given(file: Path) -> _File:
     given = read_json(file, _File, "a taxonomy (docs/labels.md)", unique_keys=True)
     with located(file):
+        verbs = given.verbs and [checked_name(verb) for verb in given.verbs]
+        if verbs and isinstance(given.verbs, dict):
+            verbs = {checked_name(verb): roles for verb, roles in given.verbs.items()}
         return _File(
             given.classes and [checked_name(name) for name in given.classes],
             given.subjects and [checked_name(name) for name in given.subjects],
-            given.verbs and {checked_name(verb): roles for verb, roles in given.verbs.items()},
+            verbs,
             {
                 name: [checked_name(verb) for verb in verbs]
                 for name, verbs in given.exclusive.items()
@@ -110,11 +120,12 @@ def _names(
 def _role_counts(entries: Sequence[PhotoLabels], given: _File, file: Path | None) -> dict[str, int]:
     """0 for a verb that never has a target, 2 for one that ever has an instrument, or else 1."""
     counts: dict[str, int] = defaultdict(int)
-    for verb, roles in (given.verbs or {}).items():
+    declared = given.verbs if isinstance(given.verbs, dict) else None
+    for verb, roles in (declared or {}).items():
         counts[verb] = 2 if "instrument" in roles else int("target" in roles)
     for entry, row in _interactions(entries):
         count = 2 if row.instrument is not None else int(row.target is not None)
-        if count > counts[row.verb] and given.verbs is not None:
+        if count > counts[row.verb] and declared is not None:
             role = "an instrument" if count == 2 else "a target"
             raise entry.fault(f"{row.verb!r} has {role}, but not in {file}. Add that role there.")
         counts[row.verb] = max(count, counts[row.verb])

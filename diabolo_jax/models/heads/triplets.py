@@ -24,6 +24,10 @@ def top_triplets(
     agent = jnp.where(people[:, None], log_scores.agent, -jnp.inf)
     targets = jnp.append(jnp.arange(len(people)), NONE)
     choices = jnp.where(_allowed(people, targets, taxonomy), log_scores.choices, -jnp.inf)
+    if taxonomy.pairs:
+        listed = jnp.asarray(taxonomy.pair_mask(taxonomy.pairs)[taxonomy.role_verbs])
+        suits = listed[:, detections.classes[targets]] & (targets != NONE)
+        choices = jnp.where(suits[:, None], choices, -jnp.inf)
     choices = _keep_exclusive(choices, log_scores.agent, taxonomy)
 
     count = min(max_targets, len(targets)) if taxonomy.protocol.several_targets else 1

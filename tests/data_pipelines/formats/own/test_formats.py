@@ -19,14 +19,13 @@ OTHERS = {
     "CreateML": '[{"image": "a.jpg", "annotations": []}]',
     "lines in a list": json.dumps([line()]),
     "zip": "PK\x03\x04\x00",
-    "PPDM": '[{"file_name": "a.jpg", "annotations": [], "hoi_annotation": []}]',
 }
 
 
 @pytest.mark.parametrize("name", OTHERS)
 def test_another_format_is_answered_with_those_that_are_read(tmp_path, name):
     (tmp_path / "labels").write_text(OTHERS[name])
-    with pytest.raises(UserError, match="PPDM" if name == "PPDM" else "unknown format") as error:
+    with pytest.raises(UserError, match="unknown format") as error:
         read(settings_for(tmp_path / "labels"))
     assert FORMATS in str(error.value)
 
