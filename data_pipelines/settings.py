@@ -8,6 +8,10 @@ from data_pipelines.errors import UserError
 
 Stream = Literal["interactions", "plain", "evaluation"]
 """Training photos with verbs, detection-only images, and photos to score."""
+Scenario = Literal[
+    "original", "objectness", "rare_first", "non_rare_first", "unseen_object", "unseen_verb"
+]
+"""The second is H2O's. The last four are HICO-DET's zero-shot splits."""
 OWN_PATHS = ("labels", "photos", "taxonomy")
 
 
@@ -26,7 +30,7 @@ class DataSettings:
     """`all` and `auto` are for own labels. Reading a config turns `auto` into one of the others."""
     split_rule: Literal["balanced", "names"] = "balanced"
     allow_missing: bool = False
-    scenario: Literal["original", "objectness"] = "original"
+    scenario: Scenario = "original"
     image_size: int = 896
     batch_interactions: int = 24
     batch_coco: int = 24
