@@ -27,7 +27,7 @@ class Labels(NamedTuple):
     interactions: Int[Array, "interactions 4"]
     """As in `Scene`. A subject of NONE marks padding."""
     known_classes: Bool[Array, " classes"]
-    """The classes that this image's dataset labels. Only these are taught as background."""
+    """The classes that this image has boxes for throughout. Only these are taught as background."""
     verb_weights: Float[Array, " verbs"]
     """How much each verb counts in the learned pairing's losses."""
     has_verbs: Bool[Array, ""]

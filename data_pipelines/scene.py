@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+from msgspec import UNSET, UnsetType
 from numpy.typing import ArrayLike
 
 from data_pipelines.errors import UserError
@@ -49,6 +50,8 @@ class Scene:
     """The subjects whose verbs are known. Of other people, nothing is known."""
     interactions: Int[np.ndarray, "interactions 4"]
     """(subject, verb, target, instrument): a row for each target of each verb that is done."""
+    tags: Int[np.ndarray, " tags"] | UnsetType = UNSET
+    """The classes known to be in the photo, boxed or not. See `taxonomy` on UNSET."""
 
     @classmethod
     def of(

@@ -63,16 +63,18 @@ def _count(names: Sequence[str], indices: Iterable[np.ndarray]) -> dict[str, int
     return {name: counts[index] for index, name in enumerate(names)}
 
 
-def _adjustments(scene: Scene, taxonomy: Taxonomy, settings: DataSettings) -> dict[str, int]:
+def _adjustments(given: Scene, taxonomy: Taxonomy, settings: DataSettings) -> dict[str, int]:
+    scene = training_labels.one_box_each(given, taxonomy)
     boxes = training_labels.clipped_boxes(scene)
     clipped = (boxes != scene.boxes).any(axis=1) & training_labels.has_extent(boxes)
     clean = training_labels.clean(scene)
     kept = training_labels.within_padding(clean, taxonomy, settings)
     return {
+        "boxes merged with another of the same instance": len(given.boxes) - len(scene.boxes),
         "boxes clipped to the photo": int(clipped.sum()),
         "empty boxes dropped": len(scene.boxes) - len(clean.boxes),
         "interactions dropped as repeats, or with an empty or crowd box": (
-            len(scene.interactions) - len(clean.interactions)
+            len(given.interactions) - len(clean.interactions)
         ),
         "instances beyond data.max_instances": len(clean.boxes) - len(kept.boxes),
         "interactions beyond data.max_instances or data.max_interactions": (

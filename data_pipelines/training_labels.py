@@ -8,7 +8,8 @@ from jaxtyping import Bool, Float, Int
 
 from data_pipelines.batch import Batch, Labels
 from data_pipelines.errors import UserError
-from data_pipelines.scene import NONE, SUBJECT, TARGET, Scene, without_redundant
+from data_pipelines.merging import merged
+from data_pipelines.scene import NONE, SUBJECT, TARGET, VERB, Scene, without_redundant
 from data_pipelines.settings import DataSettings
 from data_pipelines.taxonomy import Taxonomy
 
@@ -24,7 +25,7 @@ def to_labels(
     verb_weights: Float[np.ndarray, " verbs"] | float = 1.0,
 ) -> Labels:
     """One scene's cleaned and padded labels, in its own pixels."""
-    scene = within_padding(clean(scene), taxonomy, settings)
+    scene = within_padding(clean(one_box_each(scene, taxonomy)), taxonomy, settings)
     instances = settings.max_instances
     return Labels(
         extent=np.array([scene.width, scene.height], np.float32),
@@ -33,10 +34,23 @@ def to_labels(
         crowd=_pad(scene.crowd, instances, False, np.bool_),
         labelled=_pad(scene.labelled, instances, False, np.bool_),
         interactions=_pad(scene.interactions, settings.max_interactions, NONE, np.int32),
-        known_classes=np.ones(len(taxonomy.classes), bool),
-        verb_weights=np.full(len(taxonomy.verbs), verb_weights, np.float32),
+        known_classes=np.full(len(taxonomy.classes), not taxonomy.protocol.boxed_by_pair),
+        verb_weights=np.float32(verb_weights) * _known_verbs(scene, taxonomy),
         has_verbs=np.array(bool(taxonomy.verbs)),
     )
+
+
+def one_box_each(scene: Scene, taxonomy: Taxonomy) -> Scene:
+    """Scoring takes the boxes as they are given. A model needs one for each instance."""
+    return merged(scene) if taxonomy.protocol.boxed_by_pair and len(scene.interactions) else scene
+
+
+def _known_verbs(scene: Scene, taxonomy: Taxonomy) -> Bool[np.ndarray, " verbs"]:
+    """A verb that a zero-shot split holds out for one of these targets may be done, unlisted."""
+    verbs, targets = scene.interactions[:, VERB], scene.interactions[:, TARGET]
+    unseen = taxonomy.pair_mask(taxonomy.unseen or ())[:, scene.classes[targets]].any(axis=1)
+    unseen[verbs] = False
+    return ~unseen
 
 
 def rarity(counts: Collection[int]) -> Float[np.ndarray, " verbs"]:

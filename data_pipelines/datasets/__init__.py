@@ -37,6 +37,7 @@ DATASETS = _Datasets(
     {
         "vcoco": "data_pipelines.datasets.vcoco:Vcoco",
         "h2o": "data_pipelines.datasets.h2o:H2o",
+        "hico": "data_pipelines.datasets.hico:Hico",
         "coco": "data_pipelines.datasets.coco:Coco",
         "drawn": "data_pipelines.datasets.drawn:Drawn",
         "own": "data_pipelines.datasets.own:OwnLabels",

@@ -90,6 +90,10 @@ class Dataset:
         """The whole evaluation split, if its label files tell all without the photos."""
         return None
 
+    def read_label_file(self, path: Path, scenario: str) -> Split | None:
+        """Without photos, if the file is this dataset's and holds both boxes and verbs."""
+        return None
+
     def photo_file(self, settings: DataSettings, scene_id: Id) -> Path | None:
         """The photo's file, if its id tells that and it is there."""
         return None
@@ -105,6 +109,13 @@ class Dataset:
     def absent_lists(self, root: Path) -> list[Absent]:
         """The lists without which a test photo could get among the detection-only images."""
         return []
+
+
+def in_scenario(taxonomies: Mapping[str, Taxonomy], scenario: str) -> Taxonomy:
+    if scenario not in taxonomies:
+        name, known = taxonomies["original"].name, ", ".join(taxonomies)
+        raise UserError(f"{name} has no scenario {scenario!r}. Use one of {known}.")
+    return taxonomies[scenario]
 
 
 def _digest(split: Split) -> str:

@@ -1,5 +1,6 @@
 """What a reader offers: one split of one dataset."""
 
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,6 +43,15 @@ class Split:
                     raise UserError(f"The scene {scene.id!r} has {fault}. Mend the dataset's code.")
             seen.add(str(scene.id))
         return self
+
+
+def is_in_split(id: str, split: str) -> bool:
+    """For a release without `val`, which is then a tenth of `trainval`, and `train` the rest.
+
+    It depends on the id alone, so that no photo changes sides when others come or go.
+    """
+    is_held_out = int.from_bytes(hashlib.sha256(id.encode()).digest()) % 10 == 0
+    return split not in ("train", "val") or is_held_out == (split == "val")
 
 
 def _within(indices: np.ndarray, start: int, stop: int) -> bool:

@@ -10,19 +10,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from data_pipelines import records
+from data_pipelines.datasets.source import Split
 from data_pipelines.errors import UserError
-from data_pipelines.formats.boxes.source import BoxSource
 from data_pipelines.training_photos import TrainingPhotos, no_score
 from data_pipelines.translation import in_terms_of
 from diabolo_jax.checkpoints import recall
 from diabolo_jax.checkpoints.metadata import Metadata, read_metadata
 from diabolo_jax.checkpoints.reading import locate, read_checkpoint
 from diabolo_jax.config import check_overrides, override
-from diabolo_jax.evaluation.rows import write_rows
+from diabolo_jax.evaluation.scores import benchmark_of
 from diabolo_jax.settings import Settings
 
 if TYPE_CHECKING:
-    from diabolo_jax.inference.evaluator import Evaluation
+    from diabolo_jax.inference.evaluator import Evaluation, Evaluator
 
 MAY_CHANGE = ("data.", "predict.", "train.precision")
 REPORT_HEAD = (
@@ -33,22 +33,24 @@ REPORT_HEAD = (
 def run(flags: Namespace) -> None:
     _check_keys(flags.overrides)
     folder = locate(flags.model)  # Once, so that the Hub is asked once.
-    evaluation = evaluate(os.fspath(folder), flags.overrides, flags.boxes)
+    evaluator = evaluator_of(os.fspath(folder), flags.overrides)
+    labels = Split(evaluator.records.taxonomy, evaluator.scenes)
+    files = benchmark_of(labels.taxonomy).files
+    if flags.rows:
+        files.check_output(flags.rows, flags.overwrite)
+    evaluation = evaluator.evaluate(flags.boxes)
     if flags.json:
         evaluation.write_json(flags.json)
     if flags.rows:
-        write_rows(flags.rows, evaluation.predictions, evaluation.evaluator.records.taxonomy)
+        files.write(flags.rows, evaluation.predictions, labels)
     report = flags.report or _report_path(flags.model, folder, evaluation)
     evaluation.write_report(report, folder)
     evaluation.print(report)
 
 
-def evaluate(
-    model: str,
-    overrides: Mapping[str, str],
-    boxes: BoxSource | None,
-    rivals: Sequence[Metadata] = (),
-) -> "Evaluation":
+def evaluator_of(
+    model: str, overrides: Mapping[str, str], rivals: Sequence[Metadata] = ()
+) -> "Evaluator":
     """Any MODEL, on the split that `find_split` gives."""
     _check_keys(overrides)
     checkpoint = read_checkpoint(model)
@@ -58,7 +60,7 @@ def evaluate(
     # Only now, so that a mistake is reported before the seconds that this import takes.
     from diabolo_jax.inference.evaluator import Evaluator
 
-    return Evaluator(checkpoint, settings, split).evaluate(boxes)
+    return Evaluator(checkpoint, settings, split)
 
 
 def find_split(

@@ -14,11 +14,11 @@ from data_pipelines.formats.draft import MISSING_PHOTOS, UNREADABLE_PHOTOS
 from data_pipelines.formats.files import located
 from data_pipelines.formats.verb_lists import VerbFile
 from diabolo_jax.evaluation.coordinates import check_coordinates
-from diabolo_jax.evaluation.lines import holds_lines, read_predicted_lines
-from diabolo_jax.evaluation.rows import read_rows
-from diabolo_jax.evaluation.scores import Scores, score
+from diabolo_jax.evaluation.scores import Scores, benchmark_of, score
 from diabolo_jax.evaluation.table import print_scores
 from diabolo_jax.files import write_json
+
+BOTH = "--instances and --interactions go together. Give both."
 
 
 def run(flags: Namespace) -> None:
@@ -31,25 +31,28 @@ def run(flags: Namespace) -> None:
 
 def check_label_flags(flags: Namespace, has_model: bool = False) -> None:
     """A flag that would go unused is refused, lest it be taken to have applied."""
-    if bool(flags.instances) != bool(flags.interactions):
-        raise UserError("--instances and --interactions go together. Give both.")
-    if flags.scenario != "original" and not flags.instances:
+    if flags.instances and not flags.interactions:
+        raise UserError(BOTH)
+    if flags.scenario != "original" and not flags.interactions:
         raise UserError(
-            f"--scenario is for --instances. Use --config.data.scenario={flags.scenario}."
+            f"--scenario is for --interactions. Use --config.data.scenario={flags.scenario}."
         )
     if has_model:
         return
-    if unused := [key for key in flags.overrides if flags.instances or not key.startswith("data.")]:
+    if unused := [
+        key for key in flags.overrides if flags.interactions or not key.startswith("data.")
+    ]:
         raise UserError(f"{unused[0]} would change nothing about these rows. Drop it.")
-    if not flags.instances and not flags.overrides:
+    if not flags.interactions and not flags.overrides:
         raise UserError(
-            "Rows need labels. Give --instances and --interactions, or name a split, "
+            "Rows need labels. Give --interactions, with --instances if the boxes are apart, or "
+            "name a split, "
             "as in --config.data.root=DIR or --config.data.labels=FILE."
         )
 
 
 def named_labels(flags: Namespace) -> Split:
-    if flags.instances:
+    if flags.interactions:
         return _noting_faults(read_labels(flags.instances, flags.interactions, flags.scenario))
     # Two label files need no config and no records, which are slow to import.
     from data_pipelines import records
@@ -74,8 +77,13 @@ def named_labels(flags: Namespace) -> Split:
     return labels
 
 
-def read_labels(instances: Path, interactions: Path, scenario: str = "original") -> Split:
-    """Labels in the V-COCO layout, without photos. The verbs tell whose they are."""
+def read_labels(instances: Path | None, interactions: Path, scenario: str = "original") -> Split:
+    """Without photos: one file with all, or two in the V-COCO layout, whose verbs tell whose."""
+    if not instances:
+        whole = (each.read_label_file(interactions, scenario) for each in datasets.DATASETS)
+        if not (labels := next(filter(None, whole), None)):
+            raise UserError(f"{interactions} holds no boxes that can be read. {BOTH}")
+        return labels
     verbs = VerbFile(interactions)
     known: list[Vcoco | H2o] = [Vcoco(), H2o()]
     dataset = max(known, key=lambda each: verbs.verbs_in_common(each.taxonomy))
@@ -83,11 +91,8 @@ def read_labels(instances: Path, interactions: Path, scenario: str = "original")
 
 
 def score_file(path: Path, labels: Split) -> Scores:
-    """The scores of prediction rows, or of `predict`'s lines."""
-    if holds_lines(path):
-        predictions = read_predicted_lines(path, labels.scenes, labels.taxonomy)
-    else:
-        predictions = read_rows(path, labels.taxonomy)
+    """The scores of `predict`'s lines, or of the benchmark's own files of results."""
+    predictions = benchmark_of(labels.taxonomy).files.read(path, labels)
     with located(path):
         scores = score(predictions, labels.scenes, labels.taxonomy)
         check_coordinates(scores.benchmark)

@@ -4,14 +4,16 @@ Intervals, ties, comparisons, the tables and the JSON follow from its metrics.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int
 
+from data_pipelines.datasets.source import Split
 from data_pipelines.scene import Scene
 from data_pipelines.taxonomy import Taxonomy, Verb
 from diabolo_jax.evaluation.bootstrap import Estimate, Resamples
@@ -95,18 +97,38 @@ class Metric:
         return result | {"per_class": {each.name: each.to_json() for each in self.classes}}
 
 
+class ResultFiles(NamedTuple):
+    """How a benchmark's predictions are kept in files."""
+
+    read: Callable[[Path, Split], Predictions]
+    write: Callable[[Path, Predictions, Split], None]
+    check_output: Callable[[Path, bool], None]
+    """Refuses a path that `write` cannot take, or may not, given whether to overwrite."""
+
+
 class Benchmark(ABC):
     """One set of predictions against one split. A photo is its position among the scenes."""
 
+    mean_title = "mean"
+    clips_boxes = True
+    """Whether true boxes are clipped to the photo."""
+
     def __init__(self, predictions: Predictions, scenes: Sequence[Scene], taxonomy: Taxonomy):
         self.predictions, self.scenes, self.taxonomy = predictions, scenes, taxonomy
-        self.truth = Truth.of(scenes, taxonomy)
+        self.truth = Truth.of(scenes, taxonomy, self.clips_boxes)
         self.row_photos = find_photos(predictions.image_ids, scenes)
         self.resamples = Resamples([scene.id for scene in scenes])
 
     @abstractmethod
     def metrics(self) -> dict[str, Metric]:
         """Matches the predictions, and ranks them by class. The keys are those of the JSON."""
+
+    def to_json(self, metrics: Mapping[str, Metric]) -> dict[str, Any]:
+        return {name: metric.to_json() for name, metric in metrics.items()}
+
+    def notes(self, metrics: Mapping[str, Metric]) -> list[str]:
+        """What a reader must know about the rules that were followed."""
+        return []
 
     def photos(self, triplets: Int[np.ndarray, " triplets"]) -> Int[np.ndarray, " triplets"]:
         return self.row_photos[self.predictions.triplet_rows[triplets]]

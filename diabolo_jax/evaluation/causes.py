@@ -1,6 +1,6 @@
-"""Why role AP falls short of 100.
+"""Why a benchmark's headline AP falls short of 100.
 
-A role's AP is the mean, over its positives, of the precision at which each is found. So a positive
+A class's AP is the mean, over its positives, of the precision at which each is found. So a positive
 loses all of its share if it is never found, and otherwise the part that false positives make up of
 those taken with it. Giving each miss and false positive one cause splits the loss exactly.
 """
@@ -41,7 +41,11 @@ class Diagnosis:
         self._order = np.argsort(photos, kind="stable")
         self._photos, self._boxes = photos[self._order], detections.boxes[self._order]
         positives = benchmark.truth.positives
-        detected = self.detections_at(positives.target_boxes, positives.photos) != NONE
+        kinds = len(benchmark.taxonomy.classes) if benchmark.checks_target_class else 1
+        groups = photos.astype(int) * kinds + detections.classes % kinds
+        true, order = positives.photos * kinds + positives.target_classes % kinds, groups.argsort()
+        found = detections.boxes[order], groups[order]
+        detected = most_overlapped(positives.target_boxes, true, *found)[1] >= MATCH
         self._target_missed = np.flatnonzero((positives.target_classes != NONE) & ~detected)
 
     def detections_at(
@@ -67,32 +71,33 @@ class Diagnosis:
         }
         return np.select(list(tests.values()), list(tests), Cause.WRONG_PAIRING)
 
-    def lost_ap(self, role1: Metric) -> dict[Cause, float]:
-        """The points lost to each cause. They add up to 100 minus the mean role AP."""
+    def lost_ap(self, headline: Metric) -> dict[Cause, float]:
+        """The points lost to each cause. They add up to 100 minus the metric's mean."""
         lost = [
-            self._lost_by_role(role, each.ranking)
-            for role, each in enumerate(role1.classes)
+            self._lost_by_class(index, each.ranking)
+            for index, each in enumerate(headline.classes)
             if each.ap is not None
         ]
         return dict(zip(Cause, np.mean(lost, axis=0).tolist(), strict=True)) if lost else {}
 
-    def _lost_by_role(self, role: int, ranking: Ranking) -> Float[np.ndarray, " causes"]:
+    def _lost_by_class(self, index: int, ranking: Ranking) -> Float[np.ndarray, " causes"]:
+        """Misses share evenly what is lost even at a precision of 1."""
         if not ranking.positives:
             return 100.0 * (np.array(list(Cause)) == Cause.NO_POSITIVES)
         wrong = self.false_positive_causes(ranking.indices, ranking.hits)
         _, depths = ranking.envelope()
-        diluted = [(np.cumsum(wrong == cause)[depths - 1] / depths).sum() for cause in Cause]
-        missed = np.bincount(self._miss_causes(role, ranking), minlength=len(Cause))
-        return 100 * (missed + diluted) / ranking.positives
+        ones, positives = np.ones(len(depths)), np.array(ranking.positives)
+        shares = (np.cumsum(wrong == cause)[depths - 1] / depths for cause in Cause)
+        diluted = [ranking.area(ones, share, positives) for share in shares]
+        missed = np.bincount(self._miss_causes(index, ranking), minlength=len(Cause))
+        return (100 - ranking.area(ones, ones, positives)) * missed / max(missed.sum(), 1) + diluted
 
-    def _miss_causes(self, role: int, ranking: Ranking) -> Int[np.ndarray, " misses"]:
-        benchmark, positives = self.benchmark, self.benchmark.truth.positives
-        found = benchmark.match(ranking.indices[ranking.hits]).scenario1
-        missed = np.setdiff1d(np.flatnonzero(positives.roles == role), found)
-        people = positives.people[missed]
+    def _miss_causes(self, index: int, ranking: Ranking) -> Int[np.ndarray, " misses"]:
+        found = self.benchmark.match(ranking.indices[ranking.hits]).scenario1
+        missed = np.setdiff1d(self.benchmark.class_positives(index), found)
         tests = {
-            Cause.SUBJECT_MISSED: ~np.isin(people, benchmark.row_people),
+            Cause.SUBJECT_MISSED: ~self.benchmark.has_subject(missed),
             Cause.TARGET_MISSED: np.isin(missed, self._target_missed),
-            Cause.WRONG_VERB: ~np.isin(people, benchmark.people(benchmark.role_triplets(role))),
+            Cause.WRONG_VERB: ~self.benchmark.has_subject(missed, index),
         }
         return np.select(list(tests.values()), list(tests), Cause.WRONG_PAIRING)

@@ -71,7 +71,7 @@ class Comparison(ByMetric[Differences]):
         result |= {name: asdict(differences) for name, differences in self.metrics.items()}
         for side, scores in (("a", self.a), ("b", self.b)):
             for name, metric in scores.metrics.items():
-                if ties := metric.tie_range:
+                if name in result and (ties := metric.tie_range):
                     result[name].setdefault("tie_range", {})[side] = ties
         if self.boxes:
             result["detection"] = {name: asdict(each) for name, each in self.boxes.items()}
@@ -81,14 +81,16 @@ class Comparison(ByMetric[Differences]):
 def compare(a: Scores, b: Scores) -> Comparison:
     """B minus A in every score. Refuses scores of different photos, verbs or labels."""
     check_comparable(*(Split(each.taxonomy, each.benchmark.scenes) for each in (a, b)))
-    metrics = {name: _differences(metric, b.metrics[name]) for name, metric in a.metrics.items()}
+    shared = [name for name in a.metrics if name in b.metrics]
+    metrics = {name: _differences(a.metrics[name], b.metrics[name]) for name in shared}
     return Comparison(metrics, a, b, _box_differences(a, b))
 
 
 def _differences(a: Metric, b: Metric) -> Differences:
+    shared = {key: each for key, each in a.subsets.items() if key in b.subsets}
     return Differences(
         Difference.between(a, b),
-        {each.title: Difference.between(each, b.subsets[key]) for key, each in a.subsets.items()},
+        {each.title: Difference.between(each, b.subsets[key]) for key, each in shared.items()},
         {each.name: Difference.between(each, b.per_class[each.name]) for each in a.classes},
     )
 
@@ -145,7 +147,7 @@ def _names(taxonomy: Taxonomy) -> set[str]:
 
 
 def _rules(taxonomy: Taxonomy) -> tuple[object, ...]:
-    return taxonomy.protocol, set(taxonomy.verbs), set(taxonomy.subjects)
+    return taxonomy.protocol, set(taxonomy.verbs), set(taxonomy.subjects), taxonomy.unseen
 
 
 def _ground_truth(labels: Split) -> set[tuple[object, ...]]:

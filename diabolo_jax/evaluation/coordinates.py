@@ -33,6 +33,9 @@ class PhotoBoxes(NamedTuple):
 def check_coordinates(benchmark: Benchmark) -> None:
     predictions, truth, photos = benchmark.predictions, benchmark.truth, benchmark.row_photos
     row_scores = np.fmax.reduce(predictions.agent_scores, axis=1, initial=np.nan)
+    of_triplets = np.full(len(row_scores), np.nan)
+    np.fmax.at(of_triplets, predictions.triplet_rows, predictions.triplet_scores)
+    row_scores = np.where(np.isnan(row_scores), of_triplets, row_scores)
     used = ~np.isnan(row_scores)
     used[predictions.triplet_rows] = True
     if len(rows := np.flatnonzero(used & ~np.isfinite(predictions.person_boxes).all(axis=1))):

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from data_pipelines.errors import UserError
 from data_pipelines.formats.boxes.matching import match
-from data_pipelines.formats.own.entries import PhotoLabels, VerbLabel
+from data_pipelines.formats.files import located
+from data_pipelines.formats.own.entries import LabelLine, PhotoLabels, VerbLabel
 from data_pipelines.formats.own.json_lines import read_lines
 from data_pipelines.scene import NONE, Scene, Upright, check_same_split
 from data_pipelines.taxonomy import Id, Taxonomy
@@ -59,6 +60,14 @@ def read_predicted_lines(path: Path, scenes: Sequence[Scene], taxonomy: Taxonomy
     return replace(columns.predictions(target_classes), notes=notes)
 
 
+def check_size(line: LabelLine, scene: Scene) -> None:
+    if line.width and (line.width, line.height) != (scene.width, scene.height):
+        raise UserError(
+            f"the photo is {line.width} x {line.height}, and its labels are for {scene.width} x "
+            f"{scene.height}, so the boxes are at another scale. Predict on the labelled photo."
+        )
+
+
 def _find_scenes(path: Path, names: list[str], scenes: Sequence[Scene]) -> dict[str, Scene]:
     by_id = {str(scene.id): scene for scene in scenes}
     files = {
@@ -73,11 +82,8 @@ def _rows(
 ) -> Iterator[tuple[PredictionRow, list[int]]]:
     """Each subject's row, and its targets' classes. A verb scores as its best interaction does."""
     line, size = entry.line, (scene.width, scene.height)
-    if line.width and (line.width, line.height) != size:
-        raise entry.fault(
-            f"the photo is {line.width} x {line.height}, and its labels are for {scene.width} x "
-            f"{scene.height}, so the boxes are at another scale. Predict on the labelled photo."
-        )
+    with located(entry.file, entry.place):
+        check_size(line, scene)
     boxes = {
         index: [min(max(corner, 0), side) for corner, side in zip(each.box, size * 2, strict=True)]
         for index, each in enumerate(line.instances)

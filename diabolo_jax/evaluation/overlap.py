@@ -1,7 +1,10 @@
-"""Box overlap as the official scripts compute it: in float32, counting both edge pixels."""
+"""Box overlap as the official scripts compute it, counting both edge pixels."""
+
+from collections.abc import Callable
 
 import numpy as np
 from jaxtyping import Float, Int
+from numpy.typing import DTypeLike
 
 from data_pipelines.scene import NONE
 
@@ -27,21 +30,23 @@ def most_overlapped(
     groups: Int[np.ndarray, " n"],
     candidates: Float[np.ndarray, "candidates 4"],
     candidate_groups: Int[np.ndarray, " candidates"],
+    measure: Callable[[np.ndarray, np.ndarray], np.ndarray] = iou,
+    dtype: DTypeLike = np.float32,
 ) -> tuple[Int[np.ndarray, " n"], Float[np.ndarray, " n"]]:
     """For each box, the candidate of its group that it overlaps most, and that overlap.
 
     `candidate_groups` is sorted. A box that overlaps none gets the first of its group, and one
     whose group is empty gets NONE.
     """
-    boxes, candidates = (np.asarray(x, np.float32) for x in (boxes, candidates))
+    boxes, candidates = (np.asarray(x, dtype) for x in (boxes, candidates))
     first = np.searchsorted(candidate_groups, groups)
     count = np.searchsorted(candidate_groups, groups, side="right") - first
-    best, most = np.where(count > 0, first, NONE), np.zeros(len(boxes), np.float32)
+    best, most = np.where(count > 0, first, NONE), np.zeros(len(boxes), dtype)
     # A round for each place in a group, so that one crowded photo does not pad all the others.
     active = np.arange(len(boxes))
     for place in range(count.max(initial=0)):
         active = active[count[active] > place]
-        overlap = iou(boxes.take(active, 0), candidates.take(first[active] + place, 0))
+        overlap = measure(boxes.take(active, 0), candidates.take(first[active] + place, 0))
         better = overlap > most[active]
         improved = active[better]
         best[improved], most[improved] = first[improved] + place, overlap[better]

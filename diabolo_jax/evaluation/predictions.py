@@ -1,12 +1,12 @@
 """What the evaluator scores, in the pixels of the original photos."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from data_pipelines.taxonomy import Id
+from data_pipelines.taxonomy import Id, Pair
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,8 @@ class Predictions:
     """NONE without a target, or for a class that the taxonomy lacks. Rows give no classes."""
     notes: Sequence[str] = ()
     """What a reader of the scores should know about the file that these came from."""
+    learned: Collection[Pair] | None = None
+    """The pairs whose labels the model has learned from. A file does not tell."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,17 @@ def all_point_area(
     return 100 * (gains * precisions).sum(axis=0, dtype=float) / positives
 
 
+def eleven_point_area(
+    gains: Float[np.ndarray, "points *resamples"],
+    precisions: Float[np.ndarray, "points *resamples"],
+    positives: Float[np.ndarray, " *resamples"],
+) -> Float[np.ndarray, " *resamples"]:
+    """PASCAL VOC 2007's AP: the mean precision at the recalls 0, 0.1, ..., 1, as exact tenths."""
+    reached = np.floor(10 * gains.cumsum(axis=0, dtype=float) / positives) + 1
+    area = 100 * (np.diff(reached, axis=0, prepend=0) * precisions).sum(axis=0) / 11
+    return np.where(np.isnan(positives), np.nan, area)
+
+
 @dataclass(frozen=True, eq=False)
 class Ranking:
     """All that a class's AP depends on, photo by photo, so that photos can be resampled.

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from data_pipelines.scene import NONE, Scene
+from data_pipelines.scene import NONE
 from data_pipelines.taxonomy import Taxonomy
-from diabolo_jax.evaluation.benchmark import Benchmark, ClassScore, Metric
+from diabolo_jax.evaluation.benchmark import Benchmark, ClassScore, Metric, ResultFiles
 from diabolo_jax.evaluation.overlap import MATCH, most_overlapped
-from diabolo_jax.evaluation.predictions import Predictions
 from diabolo_jax.evaluation.ranking import Ranking
+from diabolo_jax.evaluation.rows import check_output, read_results, write_results
 
 
 class TripletMatches(NamedTuple):
@@ -29,19 +30,33 @@ class TripletMatches(NamedTuple):
 class RoleBenchmark(Benchmark):
     """A row matches a true person, and then each of its triplets one of that person's."""
 
-    def __init__(self, predictions: Predictions, scenes: Sequence[Scene], taxonomy: Taxonomy):
-        super().__init__(predictions, scenes, taxonomy)
-        people = self.truth.people
-        nearest, overlap = most_overlapped(
-            predictions.person_boxes, self.row_photos, people.boxes, people.photos
-        )
-        self.row_people = np.where(overlap >= MATCH, nearest, NONE)
-        on_unlabelled = np.isin(nearest, np.flatnonzero(~people.labelled))
-        self.row_counts = (self.row_photos != NONE) & ~on_unlabelled
+    headline = "role1"
+    """The metric that ranks checkpoints, and whose losses the report explains."""
+    checks_target_class = False
+    files = ResultFiles(read_results, write_results, check_output)
+
+    @cached_property
+    def _nearest_people(self) -> tuple[Int[np.ndarray, " rows"], Float[np.ndarray, " rows"]]:
+        boxes, people = self.predictions.person_boxes, self.truth.people
+        return most_overlapped(boxes, self.row_photos, people.boxes, people.photos)
+
+    @cached_property
+    def row_people(self) -> Int[np.ndarray, " rows"]:
+        nearest, overlap = self._nearest_people
+        return np.where(overlap >= MATCH, nearest, NONE)
+
+    @cached_property
+    def row_counts(self) -> Bool[np.ndarray, " rows"]:
         """False for a row on an unlabelled person, or on a photo outside the split."""
-        counts = self.row_counts[predictions.triplet_rows] & ~np.isnan(predictions.triplet_scores)
-        self.counted_roles = np.where(counts, predictions.triplet_roles.astype(np.int16), NONE)
+        unlabelled = np.flatnonzero(~self.truth.people.labelled)
+        return (self.row_photos != NONE) & ~np.isin(self._nearest_people[0], unlabelled)
+
+    @cached_property
+    def counted_roles(self) -> Int[np.ndarray, " triplets"]:
         """Each triplet's role, or NONE if the triplet does not count."""
+        found = self.predictions
+        counts = self.row_counts[found.triplet_rows] & ~np.isnan(found.triplet_scores)
+        return np.where(counts, found.triplet_roles.astype(np.int16), NONE)
 
     def metrics(self) -> dict[str, Metric]:
         """It works a class at a time, which bounds its memory."""
@@ -68,6 +83,17 @@ class RoleBenchmark(Benchmark):
     def role_triplets(self, role: int) -> Int[np.ndarray, " triplets"]:
         """The predicted triplets of one role that count."""
         return np.flatnonzero(self.counted_roles == role)
+
+    def class_positives(self, index: int) -> Int[np.ndarray, " positives"]:
+        """Those of one class of the headline metric."""
+        return np.flatnonzero(self.truth.positives.roles == index)
+
+    def has_subject(
+        self, positives: Int[np.ndarray, " positives"], index: int | None = None
+    ) -> Bool[np.ndarray, " positives"]:
+        """Whether a prediction, of any class or of theirs, matches each one's subject."""
+        found = self.row_people if index is None else self.people(self.role_triplets(index))
+        return np.isin(self.truth.positives.people[positives], found)
 
     def people(self, triplets: Int[np.ndarray, " triplets"]) -> Int[np.ndarray, " triplets"]:
         """The true person that each triplet's subject matches, or NONE."""

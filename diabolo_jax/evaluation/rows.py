@@ -9,15 +9,37 @@ from typing import Any
 
 import numpy as np
 
+from data_pipelines.datasets.source import Split
 from data_pipelines.errors import UserError
 from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.evaluation import pickles
 from diabolo_jax.evaluation.columns import Columns, PredictionRow, score_keys
+from diabolo_jax.evaluation.lines import holds_lines, read_predicted_lines
 from diabolo_jax.evaluation.predictions import Predictions
 from diabolo_jax.files import replacing
 
 _NO_TRIPLET = [np.nan] * 5
 _TAKEN = object()
+
+
+def read_results(path: Path, labels: Split) -> Predictions:
+    """Rows, or `predict`'s lines."""
+    if holds_lines(path):
+        return read_predicted_lines(path, labels.scenes, labels.taxonomy)
+    return read_rows(path, labels.taxonomy)
+
+
+def write_results(path: Path, predictions: Predictions, labels: Split) -> None:
+    write_rows(path, predictions, labels.taxonomy)
+
+
+def check_output(path: Path, _overwrite: bool) -> None:
+    if path.is_dir():
+        raise UserError(f"--rows={path} is a folder. Name a file.")
+    if path.suffix.lower() == ".jsonl":
+        raise UserError(
+            f"--rows={path} would not hold what its name says. End it in .json or .pkl."
+        )
 
 
 def read_rows(path: Path, taxonomy: Taxonomy) -> Predictions:

@@ -11,12 +11,26 @@ from diabolo_jax.evaluation.bootstrap import CONFIDENCE, FEWEST_PHOTOS
 from diabolo_jax.evaluation.roles import subject_noun
 from diabolo_jax.evaluation.scores import Scores
 
+MOST_LISTED = 200
+"""With more classes than this, a line for each would bury the means."""
+
 
 class VerbLine(NamedTuple):
     name: str
     cases: int
     roles: dict[str, dict[str, ClassScore]]
     """By role, which is empty for the verb as a whole, and then by metric."""
+
+
+def has_many_classes(scores: Scores) -> bool:
+    return len(scores.first.classes) > MOST_LISTED
+
+
+def by_role(metric: Metric) -> dict[str, Metric]:
+    groups: dict[str, list[ClassScore]] = {}
+    for each in metric.classes:
+        groups.setdefault(each.role or "verbs", []).append(each)
+    return {name: Metric(name, groups[name]) for name in sorted(groups)}
 
 
 def verb_lines(scores: Scores) -> list[VerbLine]:
@@ -32,7 +46,7 @@ def verb_lines(scores: Scores) -> list[VerbLine]:
 
 def mean_lines(scores: Scores) -> dict[str, dict[str, Metric]]:
     """By title, and then by the metrics that have such a mean."""
-    lines = {"mean": dict(scores.metrics)}
+    lines = {scores.benchmark.mean_title: dict(scores.metrics)}
     for key, metric in scores.metrics.items():
         for subset in metric.subsets.values():
             lines.setdefault(subset.title, {})[key] = subset
@@ -57,7 +71,11 @@ def notes(scores: Scores) -> list[str]:
 
 def split_notes(scores: Scores) -> list[str]:
     sentences = [f"The scores cover {scores.photos:,} photo{'s' * (scores.photos != 1)}."]
-    if absent := [line.name for line in verb_lines(scores) if not line.cases]:
+    absent = [line.name for line in verb_lines(scores) if not line.cases]
+    if has_many_classes(scores):
+        count = sum(not each.ranking.positives for each in scores.first.classes)
+        absent = [f"{count} of the {len(scores.first.classes)} classes"] if count else []
+    if absent:
         counted = scores.taxonomy.protocol.count_absent_classes
         fate = "counted as 0 in" if counted else "left out of"
         sentences.append(f"Without positives, and so {fate} the means: {', '.join(absent)}.")
@@ -73,7 +91,7 @@ def prediction_notes(scores: Scores) -> list[str]:
         )
     if foreign := int((photos == NONE).sum()):
         sentences.append(f"Rows left out for naming another photo: {foreign:,}.")
-    return [*sentences, *scores.benchmark.predictions.notes, *_tie_notes(scores)]
+    return [*sentences, *scores.notes, *_tie_notes(scores)]
 
 
 def _tie_notes(scores: Scores) -> list[str]:
@@ -94,10 +112,16 @@ def interval_notes(scores: Scores) -> list[str]:
         f"± is a {CONFIDENCE:.0%} interval. It covers the choice of photos, and not training seeds."
     ]
     if any(0 < each.estimate.photos < FEWEST_PHOTOS for each in scores.first.classes):
-        sentences.append(f"A verb that occurs in under {FEWEST_PHOTOS} photos has no interval.")
+        sentences.append(
+            f"A {class_noun(scores)} that occurs in under {FEWEST_PHOTOS} photos has no interval."
+        )
     if scores.detection:
         sentences.append("Box scores have no interval.")
     return sentences
+
+
+def class_noun(scores: Scores) -> str:
+    return "class" if has_many_classes(scores) else "verb"
 
 
 def percent(value: float | None, decimals: int = 2) -> str:

@@ -15,11 +15,14 @@ from diabolo_jax.evaluation.scores import Scores
 from diabolo_jax.evaluation.summary import margin, percent
 
 CELL = len("100.00 ±10.0")
+CLASSES_SHOWN = 10
 
 
 def print_scores(scores: Scores) -> None:
     console = _console()
-    if scores.taxonomy.verbs:
+    if summary.has_many_classes(scores):
+        console.print(_weakest_table(scores), "")
+    elif scores.taxonomy.verbs:
         table = _verb_table(scores, lambda _, each: _score(each.estimate))
         table.add_section()
         for index, (title, means) in enumerate(summary.mean_lines(scores).items()):
@@ -37,7 +40,9 @@ def print_comparison(comparison: Comparison) -> None:
         return f"{_signed(each.difference, 1)} {margin(each.margin):>5}{' *'[each.beyond_noise]}"
 
     console = _console()
-    if comparison.a.taxonomy.verbs:
+    if summary.has_many_classes(comparison.a):
+        console.print(_largest_differences(comparison), "")
+    elif comparison.a.taxonomy.verbs:
         console.print("B minus A, by verb. A * marks a difference beyond noise.\n")
         console.print(_verb_table(comparison.a, cell), "")
     console.print(_verdict_table(comparison), "")
@@ -70,6 +75,32 @@ def _verb_table(scores: Scores, cell: Callable[[str, ClassScore], str]) -> Table
     return table
 
 
+def _weakest_table(scores: Scores) -> Table:
+    """The weakest of the classes that have an interval, and then the means."""
+    table = _table("Weakest classes", "Cases", *(each.title for each in scores.metrics.values()))
+    known = [each for each in scores.first.classes if each.estimate.margin is not None]
+    for each in sorted(known, key=lambda each: each.ap or 0)[:CLASSES_SHOWN]:
+        alike = (metric.per_class.get(each.name) for metric in scores.metrics.values())
+        cells = (_aligned(_score(x.estimate) if x else "") for x in alike)
+        table.add_row(each.name, f"{each.ranking.positives:,}", *cells)
+    table.add_section()
+    for index, (title, means) in enumerate(summary.mean_lines(scores).items()):
+        cells = (_aligned(_score(means[x].estimate) if x in means else "") for x in scores.metrics)
+        table.add_row(title, "", *cells, style="" if index else "bold")
+    return table
+
+
+def _largest_differences(comparison: Comparison) -> Table | str:
+    classes = next(iter(comparison.metrics.values())).per_class
+    clear = [name for name, each in classes.items() if each.beyond_noise]
+    if not clear:
+        return "No class differs beyond noise."
+    table = _verdict_header(f"Largest of {len(clear)} beyond noise")
+    for name in sorted(clear, key=lambda name: -abs(classes[name].difference or 0))[:CLASSES_SHOWN]:
+        table.add_row(name, *_verdict_cells(classes[name]))
+    return table
+
+
 def _columns(
     scores: Scores, cells: Mapping[str, RenderableType], role: str
 ) -> list[RenderableType]:
@@ -88,8 +119,12 @@ def _score(estimate: Estimate) -> str:
     return f"{percent(estimate.value)} {margin(estimate.margin):>5}"
 
 
+def _verdict_header(first: str) -> Table:
+    return _table(first, "A", "B", "B - A", f"{CONFIDENCE:.0%} interval", "Verdict")
+
+
 def _verdict_table(comparison: Comparison) -> Table:
-    table = _table("Score", "A", "B", "B - A", f"{CONFIDENCE:.0%} interval", "Verdict")
+    table = _verdict_header("Score")
     for metric, differences in comparison.metrics.items():
         if differences.per_class:
             title = comparison.a.metrics[metric].title
@@ -119,7 +154,7 @@ def _comparison_notes(comparison: Comparison) -> list[str]:
     if any(each.mean.verdict == Verdict.NOISE for each in comparison.metrics.values()):
         sentences.append("Within noise: these photos cannot tell A from B, which may still differ.")
     if comparison.a.taxonomy.verbs:
-        sentences.append(
-            f"Between equal models, 1 verb in {1 / (1 - CONFIDENCE):.0f} gets a * by chance."
-        )
+        noun, odds = summary.class_noun(comparison.a), 1 / (1 - CONFIDENCE)
+        fate = "is beyond noise" if summary.has_many_classes(comparison.a) else "gets a *"
+        sentences.append(f"Between equal models, 1 {noun} in {odds:.0f} {fate} by chance.")
     return sentences

@@ -41,11 +41,11 @@ class Truth:
     positives: Positives
 
     @classmethod
-    def of(cls, scenes: Sequence[Scene], taxonomy: Taxonomy) -> "Truth":
+    def of(cls, scenes: Sequence[Scene], taxonomy: Taxonomy, clip: bool = True) -> "Truth":
         photos = np.repeat(np.arange(len(scenes)), [len(scene.boxes) for scene in scenes])
         classes = np.concatenate([scene.classes for scene in scenes]).astype(int)
         labelled = np.concatenate([scene.labelled for scene in scenes])
-        boxes = _pixel_boxes(scenes, photos)
+        boxes = _pixel_boxes(scenes, photos, clip)
         kept = ~np.concatenate([scene.ignored for scene in scenes])
         if not taxonomy.protocol.keep_empty_boxes:
             areas = np.concatenate([scene.areas for scene in scenes])
@@ -79,13 +79,13 @@ def find_photos(ids: Sequence[Id], scenes: Sequence[Scene]) -> Int[np.ndarray, "
 
 
 def _pixel_boxes(
-    scenes: Sequence[Scene], photos: Int[np.ndarray, " instances"]
+    scenes: Sequence[Scene], photos: Int[np.ndarray, " instances"], clip: bool
 ) -> Float[np.ndarray, "instances 4"]:
-    """Each true box from its first pixel to its last, within the photo."""
+    """Each true box from its first pixel to its last."""
     boxes = np.concatenate([scene.boxes for scene in scenes], dtype=np.float64)
     boxes[:, 2:] = np.maximum(boxes[:, :2], boxes[:, 2:] - 1)
     last_pixels = np.array([(scene.width - 1, scene.height - 1) * 2 for scene in scenes])
-    return boxes.clip(0, last_pixels[photos]).astype(np.float32)
+    return (boxes.clip(0, last_pixels[photos]) if clip else boxes).astype(np.float32)
 
 
 def _interactions(

@@ -14,6 +14,7 @@ from data_pipelines.formats.boxes.reader import BoxArrays
 from data_pipelines.formats.boxes.source import BoxSource
 from data_pipelines.records import Records
 from data_pipelines.scene import NONE
+from data_pipelines.training_labels import one_box_each
 from data_pipelines.training_photos import SEEN
 from diabolo_jax.checkpoints.history import read_history
 from diabolo_jax.checkpoints.reading import Checkpoint
@@ -120,7 +121,7 @@ class Evaluator:
         """`boxes` is `true`, a file of boxes, or None for the model's own."""
         given: list[BoxArrays] | None = None
         if _kind(boxes) == "true":
-            given = [true_boxes(scene) for scene in self.scenes]
+            given = [true_boxes(one_box_each(each, self.records.taxonomy)) for each in self.scenes]
         elif boxes is not None:
             given = given_boxes(boxes, self.scenes, self.records.whole, self.settings)
         return self.score(self.predict(self.records, range(self.records.count), given), boxes)
@@ -152,6 +153,8 @@ class Evaluator:
     ) -> Evaluation:
         """`by_photo` has every photo of the split, in order."""
         kind, (predictions, detections) = _kind(boxes), assemble(by_photo, self.scenes)
+        if learned := self.metadata.learned:
+            predictions = replace(predictions, learned=learned.pairs)
         scored = None if kind == "true" else detections
         scores = score(predictions, self.scenes, self.records.taxonomy, scored)
         facts = self._facts() | {"boxes": boxes.path if boxes and kind == "given" else kind}

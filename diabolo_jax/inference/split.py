@@ -39,6 +39,7 @@ class PhotoPredictions(NamedTuple):
     triplet_roles: np.ndarray
     target_boxes: np.ndarray
     triplet_scores: np.ndarray
+    target_classes: np.ndarray
 
 
 def true_boxes(scene: Scene) -> BoxArrays:
@@ -84,6 +85,7 @@ def trim(
         triplet_roles=role.astype(np.int32),
         target_boxes=np.where(chosen[:, None] == NONE, np.float32("nan"), boxes[chosen]),
         triplet_scores=scores[row, role, rank],
+        target_classes=np.where(chosen == NONE, NONE, classes[chosen]).astype(np.int16),
     )
 
 

@@ -14,6 +14,7 @@ from diabolo_jax.evaluation.overlap import MATCH, most_overlapped
 from diabolo_jax.evaluation.predictions import DetectedBoxes, Predictions
 from diabolo_jax.evaluation.ranking import true_positives
 from diabolo_jax.evaluation.roles import RoleBenchmark, names_no_target
+from diabolo_jax.evaluation.scores import benchmark_of
 from diabolo_jax.evaluation.truth import find_photos
 from diabolo_jax.settings import Thresholds
 
@@ -59,7 +60,11 @@ def choose_thresholds(
     Each verb's own would fit noise, unless `by_verb` says that there are many held-out photos.
     Then nothing is given up for noise either.
     """
-    chosen = Thresholds(_for_instances(detections, scenes, len(taxonomy.classes)))
+    chosen = Thresholds()
+    if (
+        not taxonomy.protocol.boxed_by_pair
+    ):  # There a right box on a bystander would count as wrong.
+        chosen = Thresholds(_for_instances(detections, scenes, len(taxonomy.classes)))
     if not taxonomy.verbs:
         return chosen
     chosen = replace(chosen, target_share=TARGET_SHARE)
@@ -98,7 +103,7 @@ def candidates(
         passing = passing[np.argsort(photos[passing])]
         return most_overlapped(boxes, on, detections.boxes[passing], photos[passing])[1] > SAME_BOX
 
-    matching = RoleBenchmark(predictions, scenes, taxonomy)
+    matching = benchmark_of(taxonomy)(predictions, scenes, taxonomy)
     rows = matching.row_counts & is_kept(predictions.person_boxes, matching.row_photos, 1)
     triplets = np.flatnonzero(rows[predictions.triplet_rows] & (predictions.triplet_scores > 0))
     targets = predictions.target_boxes[triplets]

@@ -12,7 +12,7 @@ from diabolo_jax.checkpoints.history import EVALUATION, REPORT
 from diabolo_jax.checkpoints.metadata import write_metadata
 from diabolo_jax.checkpoints.packing import Packing, Vectors
 from diabolo_jax.checkpoints.reading import Checkpoint
-from diabolo_jax.evaluation.scores import Scores, score
+from diabolo_jax.evaluation.scores import Scores, benchmark_of, score
 from diabolo_jax.files import write_json
 from diabolo_jax.inference.evaluator import Evaluation, Evaluator
 from diabolo_jax.inference.split import PhotoPredictions, assemble
@@ -27,8 +27,8 @@ CROSS_VALIDATION = "cross_validation.json"
 THRESHOLD_PHOTOS = 200
 ENOUGH_VAL = 50
 """With fewer val photos, training photos help to choose the thresholds."""
-RANKED_BY = ("role1", "agent", "detection")
-"""The first of these that the taxonomy has tells the best checkpoint."""
+FALLBACKS = ("agent", "detection")
+"""The benchmark's headline tells the best checkpoint, or else the first of these that there is."""
 
 
 class EvaluationHook:
@@ -88,7 +88,8 @@ class EvaluationHook:
     def _log(self, folder: WorkFolder, step: int, scores: Scores) -> None:
         means = _mean_aps(scores)
         folder.logs.plot(step, {f"evaluation/{name}": mean for name, mean in means.items()})
-        if self.on_val and (ranked := [means[name] for name in RANKED_BY if name in means]):
+        ranked_by = benchmark_of(scores.taxonomy).headline, *FALLBACKS
+        if self.on_val and (ranked := [means[name] for name in ranked_by if name in means]):
             folder.checkpoints.set_score(step, float(ranked[0]))
 
     def _best(self, vectors: Vectors, last: int) -> tuple[Vectors, int] | None:
@@ -131,6 +132,6 @@ class EvaluationHook:
 
 
 def _mean_aps(scores: Scores) -> dict[str, float]:
-    means = {"agent": scores.agent.mean, "role1": scores.role1.mean, "role2": scores.role2.mean}
+    means = {name: metric.mean for name, metric in scores.metrics.items()}
     means["detection"] = scores.detection.map if scores.detection else None
     return {name: mean for name, mean in means.items() if mean is not None}

@@ -87,7 +87,7 @@ def test_a_comparison_of_rows_is_printed_and_saved(capsys):
         ("a.json b.json --config.seed=1", "seed would change nothing"),
         ("a.json b.json --config.data.root=. --scenario=objectness", "data.scenario=objectness"),
         ("a.json b.json --config.data.root=nowhere", "nowhere"),
-        (f". . {LABELS}", "--instances labels rows"),
+        (f". . {LABELS}", "--interactions labels rows"),
         (f"a.json b.json {LABELS} --json=b.json", "would overwrite"),
         (f"a.json b.json {LABELS} --json=instances.json", "would overwrite"),
     ],

@@ -1,6 +1,5 @@
 """H2O, from its per-photo files or from its files in the V-COCO layout."""
 
-import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -10,12 +9,12 @@ from pathlib import Path
 
 import msgspec
 
-from data_pipelines.datasets.base import Dataset
+from data_pipelines.datasets.base import Dataset, in_scenario
 from data_pipelines.datasets.h2o import entities
 from data_pipelines.datasets.h2o.release import H2oRelease, H2oSplit, coco_id
 from data_pipelines.datasets.h2o.taxonomy import H2O, OTHER, SCENARIOS
 from data_pipelines.datasets.releases import Absent
-from data_pipelines.datasets.source import Source, Split
+from data_pipelines.datasets.source import Source, Split, is_in_split
 from data_pipelines.datasets.vcoco import Vcoco
 from data_pipelines.formats import coco
 from data_pipelines.formats.draft import MISSING_PHOTOS, UNLABELLED_PHOTOS, Draft, Dropped, resolve
@@ -54,7 +53,7 @@ class H2o(Dataset):
         return Source(f"h2o-{settings.scenario}-{split}", files.inputs(), read)
 
     def taxonomy_for(self, settings: DataSettings) -> Taxonomy:
-        return SCENARIOS[settings.scenario]
+        return in_scenario(SCENARIOS, settings.scenario)
 
     def absent(self, settings: DataSettings, stream: Stream, photos: bool = True) -> list[Absent]:
         release = H2oRelease(settings.root_folder)
@@ -78,7 +77,7 @@ class H2o(Dataset):
         _, drafts = coco.read_instances(instances, strays=dropped[entities.FOREIGN_ENTITIES])
         verbs.check_covered(drafts, instances)
         verbs.add_actions(drafts, H2O)
-        return _to_split(drafts.values(), verbs.narrow(SCENARIOS[scenario]), dropped)
+        return _to_split(drafts.values(), verbs.narrow(in_scenario(SCENARIOS, scenario)), dropped)
 
     def coco_id(self, scene_id: Id) -> int | None:
         return coco_id(str(scene_id))
@@ -98,16 +97,9 @@ def _released_as(split: str) -> str:
     return "test" if split == "test" else "trainval"
 
 
-def _is_held_out(id: str) -> bool:
-    """Depends on the id alone, so that no photo changes sides when others come or go."""
-    return int.from_bytes(hashlib.sha256(id.encode()).digest()) % 10 == 0
-
-
 def _read_split(files: H2oSplit, taxonomy: Taxonomy, part: str) -> Split:
     """All of `trainval` or `test`; or `val`, a stable tenth of `trainval`; or `train`, the rest."""
-    ids = read_ids(files.ids)
-    if part in ("train", "val"):
-        ids = [id for id in ids if _is_held_out(id) == (part == "val")]
+    ids = [id for id in read_ids(files.ids) if is_in_split(id, part)]
     dropped: Dropped = defaultdict(list)
     labelled, found, photos = files.labelled(ids), files.find_photos(ids), {}
     for id in ids:

@@ -13,10 +13,11 @@ from data_pipelines.datasets.coco import COCO_CLASSES
 from data_pipelines.datasets.hico.taxonomy import HICO, PAIRS
 from data_pipelines.errors import UserError
 from data_pipelines.formats import ppdm
-from data_pipelines.formats.files import read_json, reading
+from data_pipelines.formats.files import read_bytes, read_json
 from data_pipelines.formats.instances import Box
 from data_pipelines.formats.matlab import read_variables
 from data_pipelines.scene import NONE, Scene
+from data_pipelines.taxonomy import Id
 
 VERBS = [*HICO.verb_indices]
 ALLOWED = frozenset(PAIRS)
@@ -37,16 +38,15 @@ class Photo(NamedTuple):
     pairs: list[Pair]
 
     def scene(self) -> Scene:
-        """Without a size, it ends where its boxes do."""
-        instances: dict[tuple[Box, str], int] = {}
-        rows = []
-        for person, target, (verb, label) in self.pairs:
-            subject = instances.setdefault((person, "person"), len(instances))
-            other = instances.setdefault((target, label), len(instances))
-            rows.append((subject, HICO.verb_indices[verb], other, NONE))
-        boxes = [(x1 - 1, y1 - 1, x2, y2) for (x1, y1, x2, y2), _ in instances]
+        """Each pair has its own two boxes, which keeps their order: ties in scoring go by it.
+
+        Without a size, the scene ends where its boxes do.
+        """
+        boxes = [(x1 - 1, y1 - 1, x2, y2) for pair in self.pairs for x1, y1, x2, y2 in pair[:2]]
         width, height = (math.ceil(max((box[at] for box in boxes), default=1)) for at in (2, 3))
-        classes = [HICO.class_indices[label] for _, label in instances]
+        classes = [HICO.class_indices[x] for pair in self.pairs for x in ("person", pair.name[1])]
+        verbs = enumerate(HICO.verb_indices[pair.name[0]] for pair in self.pairs)
+        rows = [(2 * place, verb, 2 * place + 1, NONE) for place, verb in verbs]
         return Scene.of(self.name, None, self.size or (width, height), boxes, classes, rows)
 
 
@@ -65,11 +65,13 @@ class _Lists(msgspec.Struct):
     verbs: list[str]
 
 
+def holds_labels(path: Path) -> bool:
+    return bool(re.search(rb'^MATLAB|"(hoi_annotation|boxes_h)"', read_bytes(path)))
+
+
 def read_photos(path: Path, part: str = "test") -> list[Photo]:
     """The content tells the layout. Only the official file has both parts, `train` and `test`."""
-    with reading(path), path.open("rb") as file:
-        start = file.read(4096).removeprefix(b"\xef\xbb\xbf").lstrip()[:1]
-    reader = {b"[": _ppdm, b"{": _lists}.get(start)
+    reader = {b"[": _ppdm, b"{": _lists}.get(read_bytes(path).lstrip()[:1])
     try:
         photos = list(reader(path) if reader else _official(path, part))
         if strays := {pair.name for photo in photos for pair in photo.pairs} - ALLOWED:
@@ -84,7 +86,7 @@ def read_photos(path: Path, part: str = "test") -> list[Photo]:
     return photos
 
 
-def read_tags(path: Path) -> dict[str, np.ndarray]:
+def read_tags(path: Path) -> dict[Id, np.ndarray]:
     """From `anno.mat`: the classes of the objects that each test photo is known to hold."""
     names, table = read_variables(path, "list_test", "anno_test")
     if table.shape != (len(PAIRS), names.size):

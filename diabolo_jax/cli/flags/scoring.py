@@ -1,13 +1,29 @@
 """The flags of the commands that score."""
 
+import argparse
+from typing import Any, get_args, get_type_hints
+
+from data_pipelines.settings import DataSettings
 from diabolo_jax.cli.flags.parser import MODEL_HELP, Parser, add_boxes
+
+SCENARIOS = get_args(get_type_hints(DataSettings)["scenario"])
+
+
+class FileOrFolder(argparse.Action):
+    """A file is guarded as any output is. The command checks a folder that exists."""
+
+    def __call__(self, _: Any, flags: argparse.Namespace, path: Any, *__: Any) -> None:  # type: ignore[override]
+        setattr(flags, self.dest, path)
+        flags.outputs = [name for name in flags.outputs if name != self.dest]
+        flags.outputs += [] if path.is_dir() else [self.dest]
 
 
 def evaluate(parser: Parser) -> None:
     """Score a model on its evaluation split."""
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     _add_scoring(parser)
-    parser.add_output("--rows", "save the rows: .json or .pkl")
+    purpose = "save the predictions: .json or .pkl, or a folder for the benchmark's .mat files"
+    parser.add_path("--rows", "FILE", purpose, action=FileOrFolder)
     parser.add_output("--report", "default: in the work folder")
 
 
@@ -20,9 +36,9 @@ def compare(parser: Parser) -> None:
 
 
 def score(parser: Parser) -> None:
-    """Score prediction rows by V-COCO's or H2O's rules."""
-    parser.add_path("rows", "ROWS", "a .json or .pkl file, or predict's lines")
-    parser.epilog = "In place of the two label files, name a split with --config.data.KEY=VALUE."
+    """Score any model's predictions by a benchmark's rules."""
+    parser.add_path("rows", "ROWS", "a .json or .pkl file, predict's lines, or a folder of .mat")
+    parser.epilog = "In place of label files, name a split with --config.data.KEY=VALUE."
     _add_labels(parser)
     parser.add_output("--json", "save the scores")
     parser.add_overwrite()
@@ -36,6 +52,6 @@ def _add_scoring(parser: Parser) -> None:
 
 
 def _add_labels(parser: Parser) -> None:
-    parser.add_path("--instances", "FILE", "the true boxes")
+    parser.add_path("--instances", "FILE", "the true boxes, where they have their own file")
     parser.add_path("--interactions", "FILE", "the true verbs")
-    parser.add_argument("--scenario", choices=("original", "objectness"), default="original")
+    parser.add_argument("--scenario", choices=SCENARIOS, default="original")

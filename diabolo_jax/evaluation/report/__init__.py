@@ -36,10 +36,11 @@ def write_report(
 
     `metrics` holds the lines of `metrics.jsonl`.
     """
-    lost, best, worst = {}, [], []
-    if isinstance(scores.benchmark, RoleBenchmark):  # The causes of error are those of role AP.
+    lost, best, worst, headline = {}, [], [], scores.first
+    if isinstance(scores.benchmark, RoleBenchmark):  # The causes of error are those of triplets.
         diagnosis = Diagnosis(scores.benchmark, detections)
-        lost, chosen = diagnosis.lost_ap(scores.role1), examples.best_and_worst(scores.benchmark)
+        headline = scores.metrics[scores.benchmark.headline]
+        lost, chosen = diagnosis.lost_ap(headline), examples.best_and_worst(scores.benchmark)
         encoded = photos([each.photo for each in chain(*chosen)]) if any(chosen) else {}
         best, worst = ([figures.draw(x, encoded[x.photo], diagnosis) for x in xs] for xs in chosen)
     page = _template().render(
@@ -53,6 +54,8 @@ def write_report(
         verbs=summary.verb_lines(scores),
         box_scores=summary.box_scores(scores),
         published=published_results(scores, boxes),
+        groups=summary.by_role(headline) if summary.has_many_classes(scores) else {},
+        explained=headline,
         lost=lost,
         charts=curves.training_charts(metrics),
         best=best,

@@ -124,6 +124,8 @@ def _add_predictions(panel: Panel, outcome: Outcome, diagnosis: Diagnosis) -> No
     for index, cause, detection in zip(triplets, causes, detected, strict=True):
         if subject := panel.mark(predictions.person_boxes[predictions.triplet_rows[index]]):
             label = NONE if detection == NONE else diagnosis.detections.classes[detection]
+            if predictions.target_classes is not None:
+                label = predictions.target_classes[index]
             triplet = Caption(
                 subject=subject,
                 verb=_verb(taxonomy, predictions.triplet_roles[index]),

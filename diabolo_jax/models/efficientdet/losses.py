@@ -23,8 +23,9 @@ def class_loss(
 ) -> LossTerm:
     positive = matches.instances != NONE
     classes = jnp.where(positive, labels.classes[matches.instances], NONE)
-    losses = focal_loss(logits, classes[:, None] == jnp.arange(logits.shape[1]), gamma=CLASS_GAMMA)
-    counted = ~matches.ignored[:, None] & labels.known_classes
+    truth = classes[:, None] == jnp.arange(logits.shape[1])
+    losses = focal_loss(logits, truth, gamma=CLASS_GAMMA)
+    counted = truth | (~matches.ignored[:, None] & labels.known_classes)
     return LossTerm(jnp.where(counted, losses, 0).sum(), positive.sum())
 
 
