@@ -20,7 +20,7 @@ from data_pipelines import arrays, photo_hashes
 from data_pipelines.datasets.source import NO_SCORE, Split
 from data_pipelines.errors import UserError
 from data_pipelines.formats.draft import UNREADABLE_PHOTOS
-from data_pipelines.manifest import FORMAT, MANIFEST, TRUTH, Manifest, Shard
+from data_pipelines.manifest import FORMAT, MANIFEST, TRUTH, Manifest, Shard, record_sizes
 from data_pipelines.media import photos
 from data_pipelines.scene import Scene, Upright
 from data_pipelines.tf_setup import tf, tfds
@@ -118,7 +118,7 @@ def _write_shards(makers: Sequence[Callable], folder: epath.Path) -> tuple[Shard
     split = builder.info.splits["photos"]
     files = (builder.data_path / file for file in split.filenames)
     return tuple(
-        Shard(str(file.relative_to(folder)), count, file.stat().length)
+        Shard(str(file.relative_to(folder)), count, file.stat().length, record_sizes(file, count))
         for file, count in zip(files, split.shard_lengths, strict=True)
     )
 

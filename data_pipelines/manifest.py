@@ -1,6 +1,7 @@
 """The two files beside a stream's TFRecords: the truth, and the manifest that vouches for all."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import msgspec
 from etils import epath
@@ -14,6 +15,9 @@ MANIFEST = "manifest.json"
 TRUTH = "truth.msgpack"
 """Keeps every id and number exactly as it is given, which TFRecords' 32-bit floats cannot."""
 
+LENGTH_BYTES, FRAME_BYTES = 8, 16
+"""A TFRecord starts with its content's length. With two checksums, that makes its frame."""
+
 
 @dataclass(frozen=True)
 class Shard:
@@ -22,6 +26,8 @@ class Shard:
     path: str
     count: int
     size: int
+    record_sizes: tuple[int, ...] = field(default=(), repr=False)
+    """They tell where each record starts. A manifest of 0.1.0 has none."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,17 @@ class Manifest:
     looks: bytes = field(default=b"", repr=False)
     """Likewise `photo_hashes.phash`, for a user's own photos."""
     groups: dict[str, str] = field(default_factory=dict)
+
+
+def record_sizes(shard: epath.Path, count: int) -> tuple[int, ...]:
+    """With their frames. A damaged length stops at the file's end, and fails its checksum later."""
+    ends, size = [0], shard.stat().length
+    with shard.open("rb") as file:
+        for _ in range(count):
+            file.seek(ends[-1])
+            length = int.from_bytes(file.read(LENGTH_BYTES), "little")
+            ends.append(min(ends[-1] + length + FRAME_BYTES, size))
+    return tuple(end - start for start, end in pairwise(ends))
 
 
 def read_manifest(folder: epath.Path) -> Manifest | None:

@@ -1,7 +1,7 @@
 """From records to batches.
 
-tf.data reads, shuffles, parses and mixes the records. Threads then decode and augment them with
-Pillow and OpenCV, which do it faster than TensorFlow.
+tf.data shuffles and mixes the records' positions, and reads those that this host takes. Threads
+then decode and augment them with Pillow and OpenCV, which do it faster than TensorFlow.
 """
 
 import itertools
@@ -10,16 +10,15 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from jaxtyping import UInt8
 
 from data_pipelines.augment import augment
 from data_pipelines.batch import Batch, Labels, Photos
-from data_pipelines.builder import FEATURES
-from data_pipelines.errors import UserError
 from data_pipelines.media import photos
+from data_pipelines.reading import Record, locate, read
 from data_pipelines.records import Records
 from data_pipelines.scene import NONE, Scene
 from data_pipelines.settings import DataSettings, Stream, batch_sizes
@@ -30,9 +29,6 @@ SHUFFLE_BYTES = 128 << 20
 SHARDS_AT_ONCE = 16
 BATCHES_AHEAD = 2
 MAX_THREADS = 16
-
-Record = dict[str, Any]
-"""The fields of a `Scene`, as tf.data gives them."""
 
 Images: TypeAlias = UInt8[np.ndarray, "batch side side 3"]
 T = TypeVar("T")
@@ -47,7 +43,7 @@ def training_batches(
 ) -> Iterator[Batch]:
     """Endless batches, each of which depends only on the seed and its step.
 
-    Given `rows`, only those of each batch. The others are read, but neither parsed nor decoded.
+    Given `rows`, only those of each batch. The others are not read.
     """
     sizes = batch_sizes(settings)
     slots = interleave(sizes)
@@ -66,7 +62,7 @@ def training_batches(
         return photo, labellers[slots[position % len(slots)]](scene)
 
     streams = [
-        _epochs(records[stream], [seed, index], start=first_step * size)
+        locate(_epochs(records[stream], [seed, index], first_step * size), records[stream])
         for index, (stream, size) in enumerate(sizes.items())
     ]
     choices = tf.constant([list(sizes).index(stream) for stream in slots], tf.int64)
@@ -77,7 +73,8 @@ def training_batches(
         flags = tf.data.Dataset.from_tensor_slices(taken).repeat()
         mixed = tf.data.Dataset.zip(mixed, flags).filter(lambda _, flag: flag).map(lambda r, _: r)
     positions = itertools.compress(itertools.count(first_step * len(slots)), itertools.cycle(taken))
-    numbered = zip(positions, _parsed(mixed, [records[stream] for stream in sizes]), strict=False)
+    parsed = read(mixed, [records[stream] for stream in sizes], sum(taken))
+    numbered = zip(positions, parsed, strict=False)
     return (
         Batch(images, Labels(*map(np.stack, zip(*labels, strict=True))))
         for images, labels in _in_background(numbered, example, sum(taken), settings.image_size)
@@ -112,8 +109,11 @@ def interleave(sizes: Mapping[Stream, int]) -> list[Stream]:
 
 
 def _epochs(records: Records, seeds: Sequence[int], start: int) -> tf.data.Dataset:
-    """Raw records from position `start` on. Each epoch's order is seeded by its number."""
-    files = _files(records)
+    """Records' positions, from the `start`th on. Each epoch's order is seeded by its number.
+
+    Neighbours on disk come at about the same time, which suits any cache or read-ahead.
+    """
+    ends = tf.constant(np.cumsum([0, *(shard.count for shard in records.manifest.shards)]))
     size = sum(shard.size for shard in records.manifest.shards)
     window = int(np.clip(SHUFFLE_BYTES * records.count // size, 1, records.count))
     key = np.random.SeedSequence(seeds).generate_state(1).item()
@@ -121,9 +121,9 @@ def _epochs(records: Records, seeds: Sequence[int], start: int) -> tf.data.Datas
     def epoch(number: tf.Tensor) -> tf.data.Dataset:
         drawn = tf.random.stateless_uniform([2], [key, number], 1, 2**31 - 1, tf.int64)
         return (
-            tf.data.Dataset.from_tensor_slices(files)
-            .shuffle(len(files), seed=drawn[0], reshuffle_each_iteration=False)
-            .interleave(tf.data.TFRecordDataset, cycle_length=SHARDS_AT_ONCE)
+            tf.data.Dataset.from_tensor_slices((ends[:-1], ends[1:]))
+            .shuffle(len(records.manifest.shards), seed=drawn[0], reshuffle_each_iteration=False)
+            .interleave(tf.data.Dataset.range, cycle_length=SHARDS_AT_ONCE)
             .shuffle(window, seed=drawn[1], reshuffle_each_iteration=False)
         )
 
@@ -132,54 +132,12 @@ def _epochs(records: Records, seeds: Sequence[int], start: int) -> tf.data.Datas
 
 
 def _read_at(records: Records, indices: Collection[int]) -> Iterator[tuple[int, Record]]:
-    """The records with these indices, reading only the shards that hold them."""
-    places = records.positions
-    wanted = {places[index]: index for index in indices}
-    files: list[str] = []
-    positions: list[int] = []
-    start = 0
-    for file, shard in zip(_files(records), records.manifest.shards, strict=True):
-        held = range(start, start := start + shard.count)
-        if not wanted.keys().isdisjoint(held):
-            files.append(file)
-            positions += held
-    read = _parsed(tf.data.TFRecordDataset(files), [records]) if files else ()
-    return ((wanted[i], record) for i, record in zip(positions, read, strict=True) if i in wanted)
-
-
-def _files(records: Records) -> list[str]:
-    return [str(records.folder / shard.path) for shard in records.manifest.shards]
-
-
-def _parsed(raw: tf.data.Dataset, sources: Sequence[Records]) -> Iterator[Record]:
-    options = tf.data.Options()
-    # `_in_background` does the prefetching, so tf.data needs no threads of its own.
-    options.autotune.enabled = False
-    options.experimental_optimization.inject_prefetch = False
-    options.experimental_optimization.map_parallelization = False
-    parsed = raw.map(FEATURES.deserialize_example).with_options(options).as_numpy_iterator()
-
-    def read() -> Record | None:
-        try:
-            return next(parsed, None)
-        except tf.errors.OpError as error:
-            raise UserError(_diagnosis(sources) or f"Cannot read the records: {error}") from error
-
-    return iter(read, None)
-
-
-def _diagnosis(sources: Sequence[Records]) -> str | None:
-    """TensorFlow does not say which file is damaged, so each is read through."""
-    for records in sources:
-        for file in _files(records):
-            try:
-                deque(tf.data.TFRecordDataset(file), maxlen=0)
-            except (tf.errors.DataLossError, tf.errors.NotFoundError):
-                return (
-                    f"The record file {file} is damaged or gone. Delete {records.folder}, and "
-                    "`diabolo train` or `diabolo prepare` will prepare them again."
-                )
-    return None
+    """The records with these indices, in the order in which they are stored."""
+    stored = np.array(records.positions)
+    if not (ordered := sorted(set(indices), key=lambda index: stored[index])):
+        return iter(())
+    positions = tf.data.Dataset.from_tensor_slices(stored[ordered])
+    return zip(ordered, read(locate(positions, records), [records], MAX_THREADS), strict=True)
 
 
 def _scene(record: Record) -> Scene:

@@ -8,6 +8,8 @@ from unittest import mock
 
 _UNDECIDED = "NO_GCE_CHECK" not in os.environ
 os.environ.setdefault("NO_GCE_CHECK", "true")
+# Or else each record that is read from a bucket brings the 64 MB that follow it.
+os.environ.setdefault("GCS_READ_CACHE_BLOCK_SIZE_MB", "0")
 
 # Read while TensorFlow loads. JAX obeys the same log level, so it is put back afterwards.
 with mock.patch.dict(os.environ, TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0"):

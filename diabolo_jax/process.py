@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 import platformdirs
 
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
+MAX_CORES_AN_ARENA = 4
 
 
 class Terminated(KeyboardInterrupt):
@@ -88,7 +89,9 @@ def tune_allocator() -> None:
     libc = ctypes.CDLL(None)
     libc.mallopt(M_MMAP_MAX, 0)
     libc.mallopt(M_TRIM_THRESHOLD, -1)
-    libc.mallopt(M_ARENA_MAX, 1)
+    # Only the first arena can keep a large block. On many cores, threads would queue for it.
+    if len(os.sched_getaffinity(0)) <= MAX_CORES_AN_ARENA:
+        libc.mallopt(M_ARENA_MAX, 1)
 
 
 def _unless_abandoned(report: Callable[[Any], object], unraisable: Any) -> None:

@@ -10,7 +10,7 @@ import pytest
 from etils.epath import backend, gpath
 from orbax.checkpoint._src.path import gcs_utils
 
-from data_pipelines import pipeline, tf_setup
+from data_pipelines import reading, tf_setup
 
 BUCKET = "gs://bucket"
 
@@ -51,5 +51,5 @@ def serve(monkeypatch, root):
         gcs_utils, "get_kvstore_for_gcs", lambda path: {"driver": "file", "path": fake.local(path)}
     )
     monkeypatch.setattr(
-        pipeline, "_files", lambda records, real=pipeline._files: [*map(fake.local, real(records))]
+        reading, "_files", lambda records, real=reading._files: [*map(fake.local, real(records))]
     )

@@ -17,6 +17,7 @@ from data_pipelines.errors import UserError
 from data_pipelines.scene import NONE
 from data_pipelines.settings import DataSettings
 from data_pipelines.taxonomy import Taxonomy
+from data_pipelines.tf_setup import tf
 from tests.data_pipelines import made_up
 from tests.data_pipelines.made_up import HOLD, KNIFE, SIT, TAXONOMY, encode, make_scene, noise
 
@@ -120,6 +121,49 @@ def test_a_damaged_record_file_is_named(prepared, tmp_path):
 def test_resuming_reads_no_earlier_epoch(prepared):
     run = batches(prepared, SETTINGS, 11, first_step=11 * 10**10)
     assert (np.sort(numbers(run).reshape(2, 22)) == np.arange(1, 23)).all()
+
+
+@pytest.mark.parametrize("window", [1, 1 << 13, 1 << 20])
+def test_the_order_is_that_of_reading_the_files_through(prepared, monkeypatch, window):
+    """So 0.1.0 read them, and its runs resume on the batches that they would have had."""
+    monkeypatch.setattr(pipeline, "SHUFFLE_BYTES", window)
+    monkeypatch.setattr(pipeline, "SHARDS_AT_ONCE", 3)
+    stream = prepared["interactions"]
+    shards, key = stream.manifest.shards, np.random.SeedSequence([7, 0]).generate_state(1).item()
+    wanted = []
+    for epoch in range(2):
+        seeds = tf.random.stateless_uniform([2], [key, epoch], 1, 2**31 - 1, tf.int64)
+        raw = (
+            tf.data.Dataset.from_tensor_slices([str(stream.folder / each.path) for each in shards])
+            .shuffle(len(shards), seeds[0], reshuffle_each_iteration=False)
+            .interleave(tf.data.TFRecordDataset, 3)
+            .shuffle(max(1, window * 22 // sum(each.size for each in shards)), seeds[1], False)
+        )
+        wanted += [int(builder.FEATURES.deserialize_example(each)["boxes"][0, 3]) for each in raw]
+    assert numbers(batches(prepared, SETTINGS, 11, seed=7)).tolist() == wanted
+
+
+def test_a_resumed_host_reads_neither_earlier_records_nor_other_hosts(prepared, tmp_path):
+    """Every record but the two that it takes is overwritten."""
+    stream, alone = prepared["interactions"], replace(SETTINGS, batch_coco=0)
+    wanted = next(pipeline.training_batches(prepared, alone, 0, 4, [1, 2]))
+    copy = replace(stream, folder=shutil.copytree(stream.folder, tmp_path / "a"))
+    stored = (scene.boxes[0, 3] in numbers([wanted]) for scene in stream.scenes())
+    for shard in copy.manifest.shards:
+        with (copy.folder / shard.path).open("r+b") as file:
+            for size in shard.record_sizes:
+                file.read(size) if next(stored) else file.write(bytes(size))
+    found = next(pipeline.training_batches({"interactions": copy}, alone, 0, 4, [1, 2]))
+    np.testing.assert_equal(found, wanted)
+
+
+def test_records_whose_manifest_has_no_sizes_give_the_same_batches(prepared):
+    stream = prepared["interactions"]
+    shards = tuple(replace(shard, record_sizes=()) for shard in stream.manifest.shards)
+    bare = prepared | {
+        "interactions": replace(stream, manifest=replace(stream.manifest, shards=shards))
+    }
+    np.testing.assert_equal(batches(bare, SETTINGS, 6), batches(prepared, SETTINGS, 6))
 
 
 def test_another_seed_gives_another_order(prepared):
