@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -21,6 +21,10 @@ Indices = Int[np.ndarray, " n"]
 NO_TAGS = "Known Object needs the official anno.mat beside the test labels."
 
 
+def _key(title: str) -> str:
+    return title.lower().replace("-", "_")
+
+
 class PairScore(ClassScore):
     """Its `role` is the target's class."""
 
@@ -34,6 +38,11 @@ class HicoBenchmark(RoleBenchmark):
 
     headline, mean_title = "full", "Full"
     clips_boxes, checks_target_class = False, True
+    columns: ClassVar = {
+        prefix + title: f"{key}{_key(title)}.mean"
+        for prefix, key in (("", ""), ("KO ", "known_object."))
+        for title in ("Full", "Rare", "Non-Rare", "Unseen", "Seen")
+    }
     files = ResultFiles(hico_results.read, hico_results.write, hico_results.check_output)
 
     @cached_property
@@ -63,7 +72,8 @@ class HicoBenchmark(RoleBenchmark):
         others = {name: beside(metric) for name, metric in metrics.items() if name != "full"}
         unlabelled = {"photos": int(self._unlabelled.sum()), "predictions": self._stray_count}
         unlabelled |= {key: {"mean": each.mean} for key, each in self._if_left_out.items()}
-        return beside(metrics["full"]) | others | {"without_unlabelled": unlabelled}
+        facts = {"scenario": self.taxonomy.name.partition("-")[2] or "original"}
+        return facts | beside(metrics["full"]) | others | {"without_unlabelled": unlabelled}
 
     def notes(self, metrics: Mapping[str, Metric]) -> list[str]:
         photos, count = self._unlabelled.sum(), self._stray_count
@@ -163,9 +173,7 @@ class HicoBenchmark(RoleBenchmark):
         if (unseen := {*(self.taxonomy.unseen or ())}) and not self._learned(unseen):
             parts |= {"Unseen": unseen, "Seen": classes.keys() - unseen}
         subsets: dict[tuple[str, ...], Metric] = {
-            (name.lower().replace("-", "_"),): Metric(
-                name, [classes[x] for x in PAIRS if x in part]
-            )
+            (_key(name),): Metric(name, [classes[x] for x in PAIRS if x in part])
             for name, part in parts.items()
         }
         return Metric(title, [*classes.values()], subsets)
@@ -190,9 +198,11 @@ class HicoBenchmark(RoleBenchmark):
 
     def _learning_notes(self) -> list[str]:
         unseen: Sequence[Pair] = self.taxonomy.unseen or ()
-        if count := self._learned(unseen or PAIRS):
-            of = f"the {len(unseen)} that this split holds out" if unseen else "the 600"
-            return [f"Not zero-shot: the model learned from the labels of {count} classes of {of}."]
+        learned = "Not zero-shot: the model has learned from HICO-DET's labels"
+        if count := self._learned(unseen):
+            return [f"{learned} of {count} of the {len(unseen)} classes that this split holds out."]
+        if not unseen and self._learned(PAIRS):
+            return [f"{learned}."]
         if unseen and self.predictions.learned is None:
             return ["Unseen holds only if training left those classes out, which no file tells."]
         return []

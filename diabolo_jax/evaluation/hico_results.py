@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path, PureWindowsPath
 
 import msgspec
@@ -32,8 +33,8 @@ CLASSES[_VERBS, _OBJECTS] = np.arange(len(PAIRS))
 FILES = [f"detections_{number:02}.mat" for number in range(1, len(HICO.classes) + 1)]
 LINES = (".jsonl", ".json")
 
-Part = tuple[Id, Int[np.ndarray, " n"], Float[np.ndarray, "n 9"]]
-"""A photo, and some of its triplets: their classes, and their two boxes and score."""
+Part = tuple[list[Id], Int[np.ndarray, " n"], Float[np.ndarray, "n 9"]]
+"""Some triplets: their photos, their classes, and their two boxes and score."""
 
 
 def read(path: Path, labels: Split) -> Predictions:
@@ -58,7 +59,7 @@ def read(path: Path, labels: Split) -> Predictions:
             )
         notes.append(f"Triplets left out, as they are of none of the 600 classes: {strays:,}.")
     return Predictions(
-        image_ids=list(chain.from_iterable([id] * len(each) for id, each, _ in parts)),
+        image_ids=list(chain.from_iterable(part[0] for part in parts)),
         person_boxes=values[:, :4],
         agent_scores=np.broadcast_to(np.float32("nan"), (len(values), len(HICO.verbs))),
         triplet_rows=np.arange(len(values)),
@@ -135,14 +136,17 @@ def _read_folder(folder: Path, scenes: Sequence[Scene]) -> Iterator[Part]:
                 f"{len(own)} classes of {HICO.classes[index]} by {len(_columns(scenes)):,} photos. "
                 "Number the files by their object, in COCO's order."
             )
-        sizes = np.fromiter(map(np.size, cells.flat), int).reshape(cells.shape)
-        for row, column in np.argwhere(sizes).tolist():
-            if (cell := cells[row, column]).shape[1:] != (9,) or cell.dtype.kind not in "fiu":
+        sizes = np.fromiter(map(attrgetter("size"), cells.flat), int).reshape(cells.shape)
+        rows, columns = np.nonzero(sizes)
+        for row, column, cell in zip(rows, columns, cells[rows, columns], strict=True):
+            if cell.shape[1:] != (9,) or cell.dtype.kind not in "fiu":
                 raise UserError(
                     f"{folder / name}: cell ({row + 1}, {column + 1}) is {cell.shape}. Give each "
                     "triplet a row of 9 numbers: the person's corners, the object's, and the score."
                 )
-            yield orders[cells.shape[1]][column], np.full(len(cell), own[row]), cell
+        counts, ids = sizes[rows, columns] // 9, orders[cells.shape[1]]
+        photos = [ids[column] for column in columns.repeat(counts).tolist()]
+        yield photos, own[rows].repeat(counts), np.vstack([np.zeros((0, 9)), *cells[rows, columns]])
 
 
 def _read_lines(path: Path, scenes: Sequence[Scene]) -> Iterator[Part]:
@@ -164,7 +168,7 @@ def _read_lines(path: Path, scenes: Sequence[Scene]) -> Iterator[Part]:
                     first := seen.setdefault(id := scene.id if scene else line.image, number)
                 ) < number:
                     raise UserError(f"line {first} is about the same photo. Keep one of them.")
-            yield id, *triplets
+            yield [id] * len(triplets[0]), *triplets
 
 
 def _triplets(line: LabelLine) -> tuple[Int[np.ndarray, " n"], Float[np.ndarray, "n 9"]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -33,6 +33,14 @@ class RoleBenchmark(Benchmark):
     headline = "role1"
     """The metric that ranks checkpoints, and whose losses the report explains."""
     checks_target_class = False
+    columns: ClassVar = {
+        "Agent AP": "agent.mean",
+        "Role AP 1": "role1.mean",
+        "Role AP 2": "role2.mean",
+        "Role AP 1, no point": "role1.mean_without.mean",
+        "Role AP 2, no point": "role2.mean_without.mean",
+    }
+    """What a paper's table shows, and where the JSON has it."""
     files = ResultFiles(read_results, write_results, check_output)
 
     @cached_property

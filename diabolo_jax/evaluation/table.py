@@ -77,8 +77,9 @@ def _verb_table(scores: Scores, cell: Callable[[str, ClassScore], str]) -> Table
 
 def _weakest_table(scores: Scores) -> Table:
     """The weakest of the classes that have an interval, and then the means."""
-    table = _table("Weakest classes", "Cases", *(each.title for each in scores.metrics.values()))
     known = [each for each in scores.first.classes if each.estimate.margin is not None]
+    titles = ("Weakest classes", "Cases") if known else ("", "")
+    table = _table(*titles, *(each.title for each in scores.metrics.values()))
     for each in sorted(known, key=lambda each: each.ap or 0)[:CLASSES_SHOWN]:
         alike = (metric.per_class.get(each.name) for metric in scores.metrics.values())
         cells = (_aligned(_score(x.estimate) if x else "") for x in alike)

@@ -77,3 +77,27 @@ def test_a_detector_trains_alone_and_starts_a_frozen_run(shared, tmp_path):
     diabolo("--config=vcoco_d1_frozen", *flags, f"--workdir={second}")
     assert json.loads((first / "evaluation.json").read_text())["agent"]["mean"] is None
     assert str(first) in json.loads((second / "evaluation.json").read_text())["init"]
+
+
+def test_hico_trains_and_its_results_get_the_same_scores_from_score(shared, tmp_path):
+    (tmp_path / "hico").mkdir()
+    for name in ("ppdm", "images"):
+        (tmp_path / "hico" / name).symlink_to(shared / "data/hico" / name)
+    run, found, scores = tmp_path / "run", tmp_path / "found", tmp_path / "scores.json"
+    data = {"root": tmp_path, "allow_missing": True, "batch_interactions": 2, "batch_coco": 0}
+    flags = [f"--config.data.{key}={value}" for key, value in data.items()]
+    flags += ["--config.data.scenario=unseen_verb", "--config.train.steps=2"]
+    diabolo("--config=hico_d3", *SMALL, *flags, f"--workdir={run}")
+    assert "Unseen" in diabolo("table", run)
+    other = "--config.data.scenario=rare_first"
+    assert "Not zero-shot" in diabolo(
+        "evaluate", run, other, "--boxes=true", f"--rows={found}", f"--json={scores}"
+    )
+    evaluated = json.loads(scores.read_text())["full"]["per_class"]
+    labels = tmp_path / "labels.json"
+    photos = {path.name for path in (tmp_path / "hico/images/test2015").iterdir()}
+    listed = json.loads((tmp_path / "hico/ppdm/test_hico.json").read_bytes())
+    labels.write_text(json.dumps([each for each in listed if each["file_name"] in photos]))
+    diabolo("score", found, f"--interactions={labels}", f"--json={scores}", "--overwrite")
+    assert json.loads(scores.read_text())["full"]["per_class"] == evaluated
+    assert any(each["ap"] for each in evaluated.values())

@@ -144,3 +144,10 @@ def test_a_class_that_the_dataset_does_not_label_is_never_taught_as_background()
     )
     gradients, _ = gradients_and_losses(labels)
     assert gradients.class_logits.any(axis=(0, 1)).tolist() == [True, True, False]
+
+
+def test_where_only_pairs_are_boxed_nothing_is_taught_as_background():
+    labels = make_labels(BOXES[:2], [PERSON, BALL], HOLDING)
+    gradients, _ = gradients_and_losses(labels._replace(known_classes=np.zeros(3, bool)))
+    lowered, raised = gradients.class_logits[0] > 0, gradients.class_logits[0] < 0
+    assert not lowered.any() and set(np.nonzero(raised)[1]) == {PERSON, BALL}

@@ -1,5 +1,6 @@
 import itertools
 import math
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from data_pipelines.taxonomy import Category, Protocol, Taxonomy, Verb
 from diabolo_jax.models.heads.embedding import BranchOutputs, triplet_scores
 from diabolo_jax.models.heads.triplets import top_triplets
+from diabolo_jax.models.interfaces import Scores
 from diabolo_jax.structures import Detections
 
 POSTURE, MOTION = Category("posture", exclusive=True), Category("motion", exclusive=True)
@@ -90,3 +92,13 @@ def test_only_the_likeliest_posture_and_motion_give_triplets_and_share_a_target(
         )
         exclusive = {(role, t) for s, role, t in found if s == subject and role >= 3}
         assert exclusive == {(role, target) for role in roles}
+
+
+def test_a_taxonomy_with_pairs_gives_all_of_those_and_no_other():
+    verbs = tuple(Verb(name, Category("any"), ("obj",)) for name in ("hold", "treat"))
+    listed = replace(TAXONOMY, verbs=verbs, pairs=(("hold", "thing"), ("treat", "person")))
+    instances = Detections(np.zeros((3, 4)), np.array([1, 1, 0]), np.ones(3))
+    everything = Scores(np.zeros((3, 2)), np.zeros((2, 3, 4)))
+    found = jax.jit(top_triplets, static_argnums=(2, 3))(instances, everything, listed, 4)
+    triplets = {(*at[:2], int(found.targets[*at])) for at in np.argwhere(found.scores).tolist()}
+    assert triplets == {(0, 0, 2), (1, 0, 2), (0, 1, 1), (1, 1, 0)}

@@ -20,6 +20,7 @@ COMMANDS = (
     prediction.export,
     scoring.compare,
     scoring.score,
+    scoring.table,
 )
 """Each adds the flags of the module in `cli` that has its name. Its docstring is the help."""
 

@@ -44,6 +44,15 @@ def score(parser: Parser) -> None:
     parser.add_overwrite()
 
 
+def table(parser: Parser) -> None:
+    """Print several results as a table, with the mean and deviation over seeds."""
+    purpose = "a work folder, scores from --json, or predictions; those of one NAME share a row"
+    parser.add_argument("results", metavar="[NAME=]PATH", nargs="+", help=purpose)
+    parser.add_argument("--format", choices=("markdown", "csv", "latex"), default="markdown")
+    parser.epilog = "Runs that differ only in their seed share a row. Predictions need labels."
+    _add_labels(parser)
+
+
 def _add_scoring(parser: Parser) -> None:
     parser.epilog = "The data and predict keys can be set with --config.KEY=VALUE."
     add_boxes(parser, "true|FILE", "use the true boxes, or another detector's")
