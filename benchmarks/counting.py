@@ -1,78 +1,105 @@
-"""What a traced program computes, and what its devices exchange. Loops count for every turn."""
+"""What a compiled program launches, moves and exchanges, from its HLO. A loop counts each trip."""
 
 import math
+import operator
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
 from flax import nnx
-from jax.extend import core, xla
+from jax.extend import xla
 from jaxlib import xla_client
 
 from diabolo_jax.models.weights import weights_of
 
-PASSES = ("dot_general", "conv_general_dilated", "reduce_sum", "reduce_max")
-"""What has to go through memory. Everything else is taken to be fused into these."""
-
-COLLECTIVE = re.compile(r" = (.*?) ((?:all|collective|ragged)-[a-z-]+|reduce-scatter)\(")
+INSTRUCTION = re.compile(r"^ *(?:ROOT )?(%\S+) = (.*?) ([a-z][\w-]*)\((.*?)\)(.*)", re.M)
 ARRAY = re.compile(r"(?:pred|[a-z]+(\d+))\[([\d,]*)\]")
-CALLED = re.compile(r"(?:body|condition|calls|to_apply|_computations?)=(\{.*?\}|[%\w.-]+)")
+NAME = re.compile(r"%[\w.-]+")
+WORKSPACE = re.compile(r"[su]8\[\d+\]")
+"""What cuBLAS and cuDNN are offered beside their results."""
+
+FREE = ("parameter", "constant", "tuple", "get-tuple-element", "bitcast", "opt-barrier")
+COLLECTIVES = ("all-", "collective-", "ragged-", "reduce-scatter")
 
 
-class Work(NamedTuple):
-    operations: float = 0
-    """Of products and convolutions, counting a multiplication and an addition as two."""
-    bytes: float = 0
-
-    def times(self, factor: float) -> "Work":
-        return Work(self.operations * factor, self.bytes * factor)
-
-
-class Exchange(NamedTuple):
-    """One collective, which may carry several arrays."""
-
+class Instruction(NamedTuple):
+    name: str
+    result: str
     kind: str
-    shapes: list[tuple[int, ...]]
-    bytes: int
+    operands: list[str]
+    attributes: str
+
+    @property
+    def origin(self) -> str:
+        return "".join(re.findall(r'op_name="(.*?)"', self.attributes))
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        return [tuple(map(int, re.findall(r"\d+", each))) for _, each in ARRAY.findall(self.result)]
+
+    @property
+    def size(self) -> int:
+        """Of its results, in bytes."""
+        widths = (int(bits or 8) // 8 for bits, _ in ARRAY.findall(self.result))
+        return sum(map(operator.mul, widths, map(math.prod, self.shapes)))
+
+    def called(self, role: str) -> list[str]:
+        return re.findall(rf"\b(?:{role})=(%[\w.-]+)", self.attributes)
+
+
+class Launch(NamedTuple):
+    """A kernel or a collective."""
+
+    instruction: Instruction
     times: int
-    origin: str
+    bytes: int
+    """Read and written, each time."""
+
+    @property
+    def is_collective(self) -> bool:
+        return self.instruction.kind.startswith(COLLECTIVES)
 
 
-def work(program: core.Jaxpr) -> Work:
-    """On an accelerator, over all devices."""
-    return Work(*map(sum, zip(Work(), *map(_work_of, program.eqns), strict=True)))
+def launches(hlo: str) -> list[Launch]:
+    """A loop whose length depends on the data counts once, and so does each branch of a choice."""
+    bodies = {
+        name: [_parse(*each) for each in INSTRUCTION.findall(text)]
+        for name, text in re.findall(r"^(ENTRY|%[\w.-]+) [^\n]*\{\n(.*?)^\}", hlo, re.M | re.S)
+    }
+
+    def within(name: str, times: int) -> Iterator[Launch]:
+        sizes = {each.name: each.size for each in bodies[name]}
+        for each in bodies[name]:
+            if each.kind in ("while", "call", "conditional"):
+                trips = re.search(r'"known_trip_count":\{"n":"(\d+)"', each.attributes)
+                for called in NAME.findall(each.attributes.partition("metadata=")[0]):
+                    if called in bodies and not (trips and called in each.called("condition")):
+                        yield from within(called, times * (int(trips[1]) if trips else 1))
+            elif each.kind == "fusion":
+                yield Launch(each, times, _fused_bytes(bodies[each.called("calls")[0]]))
+            elif each.kind not in FREE and not each.kind.endswith("-done"):
+                yield Launch(each, times, each.size + sum(sizes[name] for name in each.operands))
+
+    return list(within("ENTRY", 1))
 
 
-def _work_of(equation: core.JaxprEqn) -> Work:
-    if equation.primitive.name in PASSES:
-        arrays = (_stored(each) for each in (*equation.invars, *equation.outvars))
-        return Work(_operations(equation), sum(arrays))
-    inner = list(core.jaxprs_in_params(equation.params))
-    if platforms := equation.params.get("branches_platforms"):
-        inner = [inner[platforms.index(None)]]
-    return Work(*map(sum, zip(Work(), *map(work, inner), strict=True))).times(
-        equation.params.get("length", 1)
-    )
+def _parse(name: str, result: str, kind: str, operands: str, attributes: str) -> Instruction:
+    result = WORKSPACE.sub("", result) if kind == "custom-call" else result
+    return Instruction(name, result, kind, NAME.findall(operands), attributes)
 
 
-def _stored(variable: core.Var | core.Literal) -> int:
-    """A feature map is widened to float32 only inside the operation that reads it."""
-    array = variable.aval
-    return array.size * (2 if array.ndim > 2 else array.dtype.itemsize)  # type: ignore[attr-defined]
+def _fused_bytes(body: list[Instruction]) -> int:
+    """An operand that is only sliced counts for its slices."""
 
+    def read(operand: Instruction) -> int:
+        readers = (each for each in body if operand.name in each.operands)
+        sliced = ("slice", "dynamic-slice")
+        return min(
+            operand.size, sum((each if each.kind in sliced else operand).size for each in readers)
+        )
 
-def _operations(equation: core.JaxprEqn) -> float:
-    shapes = [each.aval.shape for each in (*equation.invars, *equation.outvars)]  # type: ignore[attr-defined]
-    axes = equation.params.get("dimension_numbers")
-    if axes is None:
-        return 0
-    left, right, result = shapes
-    if equation.primitive.name == "dot_general":
-        return 2 * math.prod(result) * math.prod(left[axis] for axis in axes[0][0])
-    taps = math.prod(right) / right[axes.rhs_spec[0]]
-    # A strided convolution's gradient spreads its input out, and the gaps cost nothing.
-    return 2 * math.prod(result) * taps / math.prod(equation.params["lhs_dilation"])
+    return body[-1].size + sum(read(each) for each in body if each.kind == "parameter")
 
 
 def partitioned(step: jax.stages.Traced) -> str:
@@ -95,40 +122,16 @@ def partitioned(step: jax.stages.Traced) -> str:
     return programs[0].to_string()
 
 
-def exchanges(hlo: str) -> list[Exchange]:
-    """A loop whose length depends on the data counts once."""
-    bodies = dict(re.findall(r"^(ENTRY|%[\w.-]+) [^\n]*\{\n(.*?)^\}", hlo, re.M | re.S))
-
-    def within(name: str, times: int) -> Iterator[Exchange]:
-        for line in bodies[name].splitlines():
-            if found := COLLECTIVE.search(line):
-                yield _exchange(found[2], found[1], times, line)
-            turns = re.search(r'"known_trip_count":\{"n":"(\d+)"', line)
-            for called in re.findall(r"%[\w.-]+", " ".join(CALLED.findall(line))):
-                yield from within(called, times * (int(turns[1]) if turns else 1))
-
-    return list(within("ENTRY", 1))
-
-
-def _exchange(kind: str, result: str, times: int, line: str) -> Exchange:
-    arrays = [
-        (int(bits or 8), tuple(map(int, re.findall(r"\d+", sides))))
-        for bits, sides in ARRAY.findall(result)
-    ]
-    size = sum(bits // 8 * math.prod(shape) for bits, shape in arrays)
-    origin = "".join(re.findall(r'op_name="(.*?)"', line))
-    return Exchange(kind, [shape for _, shape in arrays], size, times, origin)
-
-
-def strays(sent: list[Exchange], model: nnx.Module, images: int) -> list[str]:
-    """All that is neither a sum the size of some weights, nor a number for each image."""
+def strays(sent: list[Launch], model: nnx.Module, images: int) -> list[str]:
+    """Collectives that are neither a sum the size of some weights, nor a number for each image."""
     weights = weights_of(model).values()
     covariances = {len(each) ** 2 for each in weights if each.ndim == 2}
-    sums = {1} | {each.size for each in weights} | covariances
+    moments = {2 * each.size for each in weights if each.ndim == 1}
+    sums = {1} | {each.size for each in weights} | covariances | moments
     return [
         f"{each.kind} of {list(shape)}, from {each.origin}"
-        for each in sent
+        for each, _, _ in sent
         for shape in each.shapes
         if math.prod(shape) > images
-        and not (each.kind == "all-reduce" and math.prod(shape) in sums)
+        and not (each.kind.startswith("all-reduce") and math.prod(shape) in sums)
     ]

@@ -22,6 +22,17 @@ UNUSABLE_GPU = (
     "card newer than the V100; for older ones, install the `cuda12` extra in a new environment. "
     "To use the CPU, set JAX_PLATFORMS=cpu."
 )
+COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
+    # XLA leaves AVX-512's full width unused unless it is asked.
+    "cpu": {"xla_cpu_prefer_vector_width": 512},
+    "gpu": {
+        # These copy arrays, to merge or pad what NCCL and cuBLAS take as it is.
+        "xla_disable_hlo_passes": "all-reduce-contiguous,cublas-pad-for-gemms",
+        "xla_gpu_dot_merger_threshold_mb": 0,
+        # Or else a bfloat16 map that is summed in float32 is also stored in it.
+        "xla_allow_excess_precision": False,
+    },
+}
 
 
 def data_mesh() -> Mesh:
@@ -93,11 +104,20 @@ def compute_dtype(precision: Precision, mesh: Mesh) -> DTypeLike:
     return jnp.dtype(precision)
 
 
+def tracing_for(mesh: Mesh) -> AbstractContextManager:
+    """Within it, tuned kernels are those of these devices, which need not be this machine's."""
+    return jax.sharding.use_abstract_mesh(mesh.abstract_mesh)
+
+
+def traced_platform() -> str:
+    device = jax.sharding.get_abstract_mesh().abstract_device
+    return device.platform if device else jax.default_backend()
+
+
 def matmul_precision(dtype: DTypeLike) -> AbstractContextManager:
     """By default an accelerator multiplies float32 as TF32 or bfloat16."""
     return jax.default_matmul_precision("highest") if dtype == jnp.float32 else nullcontext()
 
 
 def compiler_options(mesh: Mesh) -> dict[str, Any]:
-    """XLA leaves AVX-512's full width unused unless it is asked."""
-    return {"xla_cpu_prefer_vector_width": 512} if on_cpu(mesh) else {}
+    return COMPILER_OPTIONS.get(mesh.devices.flat[0].platform, {})

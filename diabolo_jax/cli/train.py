@@ -18,8 +18,10 @@ def run(flags: Namespace) -> None:
     settings = read_settings(flags.config, flags.overrides)
     if flags.dry_run:
         from diabolo_jax.training.memory import dry_run
+        from diabolo_jax.training.targets import find_target
 
-        return dry_run(settings, flags.memory)
+        target = None if flags.target is None else find_target(flags.target)
+        return dry_run(settings, flags.memory, target)
     hosts = Hosts()
     if flags.distributed:
         place = find_place(flags.coordinator, flags.processes, flags.process, os.environ)
@@ -48,3 +50,5 @@ def check_flags(flags: Namespace) -> None:
             raise UserError(f"--{name} is for a run on several hosts. Add --distributed.")
     if flags.memory and not flags.dry_run:
         raise UserError("--memory is what a dry run checks against. Add --dry-run.")
+    if flags.target is not None and not flags.dry_run:
+        raise UserError("--target is what a dry run compiles for. Add --dry-run.")

@@ -17,6 +17,7 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from diabolo_jax.ops.dispatch import Kernel, Maps
+from diabolo_jax.ops.phases import overlapping_windows
 
 Taps = Float[Array, "size size channels"]
 
@@ -59,7 +60,28 @@ def _backward(stride: int, saved: tuple[Maps, Taps], gradient: Maps) -> tuple[Ma
 
 
 _shifted_sum.defvjp(_forward, _backward)
-depthwise_conv = Kernel(_grouped_convolution, cpu=_shifted_sum)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _without_dilation(maps: Maps, kernel: Taps, stride: int) -> Maps:
+    """The GPU's form. For the input's gradient, XLA would write out a copy spread with zeros."""
+    return _grouped_convolution(maps, kernel, stride)
+
+
+def _backward_by_phase(stride: int, saved: tuple[Maps, Taps], gradient: Maps) -> tuple[Maps, Taps]:
+    maps, kernel = saved
+    of_maps, of_kernel = jax.vjp(partial(_grouped_convolution, stride=stride), *saved)[1](gradient)
+    if stride == 1:
+        return of_maps, of_kernel
+    windows = overlapping_windows(kernel.astype(jnp.float32), stride, gradient)
+    total = reduce(jnp.add, starmap(jnp.multiply, windows))
+    return total.reshape(maps.shape).astype(maps.dtype), of_kernel
+
+
+_without_dilation.defvjp(
+    lambda *inputs: (_without_dilation(*inputs), inputs[:2]), _backward_by_phase
+)
+depthwise_conv = Kernel(_grouped_convolution, cpu=_shifted_sum, gpu=_without_dilation)
 
 
 def _pad(maps: Maps, margins: list[tuple[int, int]]) -> Maps:

@@ -9,6 +9,8 @@ import jax
 from jax import Array
 from jaxtyping import Float
 
+from diabolo_jax.devices import traced_platform
+
 Maps = Float[Array, "batch height width channels"]
 
 
@@ -16,20 +18,24 @@ Maps = Float[Array, "batch height width channels"]
 class Kernel:
     """Call it with arrays by position, and static options by name.
 
-    Unless it is `portable`, the choice is made at lowering, so one trace serves every platform.
-    `python -m benchmarks.kernels` measures what each tuned form gains.
+    Unless it is `portable`, the CPU's form is chosen at lowering, so one trace serves every
+    platform. The GPU's takes the plain one's place in a trace for a GPU.
+    `python -m benchmarks.kernels` measures what each CPU form gains, and `make gpu-counts`
+    what the GPU's do.
     """
 
     plain: Callable[..., Any]
     cpu: Callable[..., Any]
+    gpu: Callable[..., Any] | None = None
     portable: bool = False
-    """The tuned form would do anywhere, so the default backend decides, while tracing. That saves
-    a fifth of a step: the gradient of a late choice keeps what both forms need."""
+    """The CPU's form would do anywhere. Choosing it early saves a fifth of a step: the gradient of
+    a late choice keeps what both forms need."""
 
     def __call__(self, *arrays: Any, **options: Any) -> Any:
-        plain, cpu = self.plain, self.cpu
+        platform = traced_platform()
+        plain, cpu = (self.gpu if platform == "gpu" else None) or self.plain, self.cpu
         if self.portable:
-            plain = cpu = cpu if jax.default_backend() == "cpu" else plain
+            plain = cpu = cpu if platform == "cpu" else plain
         return _chosen(plain, cpu, tuple(options.items()), *arrays)
 
 

@@ -19,6 +19,8 @@ from diabolo_jax.ops.pointwise import pointwise_conv, sum_of_outer_products
 
 MIN_POSITIONS_PER_INPUT = 32
 """With fewer, the covariance costs more than the passes that it saves."""
+MIN_OUTPUTS_ON_A_GPU = 3_000_000
+"""Of each image. Folding takes some twenty more kernels, and three more all-reduces."""
 
 Matrix = Float[Array, "inputs channels"]
 
@@ -44,6 +46,13 @@ def _folded(
     return _silu_after(wide, bias), Moments((mean[:, None] * kernel).sum(0), variance)
 
 
+def _folded_if_large(
+    maps: Maps, kernel: Matrix, scale: PerChannel, bias: PerChannel
+) -> tuple[Maps, Moments]:
+    is_large = positions(maps) // len(maps) * len(bias) >= MIN_OUTPUTS_ON_A_GPU
+    return (_folded if is_large else _plain)(maps, kernel, scale, bias)
+
+
 @jax.custom_vjp
 def _silu_after(maps: Maps, bias: PerChannel) -> Maps:
     """Its gradient keeps only the input."""
@@ -52,7 +61,7 @@ def _silu_after(maps: Maps, bias: PerChannel) -> Maps:
 
 def _backward(saved: tuple[Maps, PerChannel], gradient: Maps) -> tuple[Maps, PerChannel]:
     maps, bias = jax.lax.optimization_barrier(saved)
-    gradient = (gradient * silu_slope(maps + bias)).astype(maps.dtype)
+    gradient = gradient * silu_slope(maps + bias).astype(maps.dtype)
     return gradient, gradient.sum(POSITIONS, jnp.float32)
 
 
@@ -67,4 +76,4 @@ _scatter.defvjp(
     lambda maps: (_scatter(maps), maps),
     lambda maps, gradient: (pointwise_conv(maps, gradient + gradient.T),),
 )
-expand_by_batch = Kernel(_plain, cpu=_folded, portable=True)
+expand_by_batch = Kernel(_plain, cpu=_folded, gpu=_folded_if_large, portable=True)

@@ -35,4 +35,4 @@ def _jvp(gamma: float, primals: tuple[Array, Array], tangents: tuple) -> tuple[A
     return _one_pass(logits, truth, gamma), slope * tangents[0]
 
 
-focal_loss = Kernel(_plain, cpu=_one_pass, portable=True)
+focal_loss = Kernel(_plain, cpu=_one_pass, gpu=_one_pass, portable=True)

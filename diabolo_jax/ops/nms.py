@@ -4,8 +4,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from diabolo_jax.devices import traced_platform
 from diabolo_jax.ops.boxes import iou
 from diabolo_jax.structures import Detections
+
+GPU_UNROLL = 20
+"""Each trip of a loop launches kernels of its own, to count and to store."""
 
 
 def nms(candidates: Detections, count: int, threshold: float) -> Detections:
@@ -18,5 +22,6 @@ def nms(candidates: Detections, count: int, threshold: float) -> Detections:
         repeats = (classes == classes[first]) & (iou(boxes[first], boxes) > threshold)
         return jnp.where(repeats | (places == first), none_left, waiting), first
 
-    _, kept = jax.lax.scan(keep_first, places, length=count)
+    unroll = GPU_UNROLL if traced_platform() == "gpu" else 1
+    _, kept = jax.lax.scan(keep_first, places, length=count, unroll=unroll)
     return Detections(boxes[kept], classes[kept], jnp.where(kept < none_left, scores[kept], 0))

@@ -1,5 +1,6 @@
-"""The 1 x 1 convolution, as a matrix product whose kernel gradient suits the CPU."""
+"""The 1 x 1 convolution, as a matrix product with its gradients written out."""
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -20,13 +21,20 @@ def _matmul(
     return jnp.matmul(maps, kernel.astype(maps.dtype), preferred_element_type=dtype)
 
 
+def _outer_products(
+    a: Float[Array, "*places m"], b: Float[Array, "*places n"]
+) -> Float[Array, "m n"]:
+    places = tuple(range(a.ndim - 1))
+    return jnp.tensordot(a, b, (places, places), preferred_element_type=jnp.float32)
+
+
 def sum_of_outer_products(
     a: Float[Array, "*places m"], b: Float[Array, "*places n"]
 ) -> Float[Array, "m n"]:
     """XLA's CPU backend copies the left operand to transpose it, so that is the narrower one."""
-    places = tuple(range(a.ndim - 1))
-    product = partial(jnp.tensordot, axes=(places, places), preferred_element_type=jnp.float32)
-    return product(a, b) if a.shape[-1] < b.shape[-1] else lax.optimization_barrier(product(b, a)).T
+    if a.shape[-1] < b.shape[-1]:
+        return _outer_products(a, b)
+    return lax.optimization_barrier(_outer_products(b, a)).T
 
 
 def _forward(
@@ -36,16 +44,23 @@ def _forward(
 
 
 def _backward(
-    _: DTypeLike | None, saved: tuple[Array, ...], gradient: Array
+    of_kernel: Callable, _: DTypeLike | None, saved: tuple[Array, ...], gradient: Array
 ) -> tuple[Array, Array]:
+    """Both products are in the maps' precision, even after a float32 result."""
     maps, kernel = saved
     gradient = gradient.astype(maps.dtype)
-    return gradient @ kernel.astype(maps.dtype).T, sum_of_outer_products(maps, gradient)
+    return gradient @ kernel.astype(maps.dtype).T, of_kernel(maps, gradient)
 
 
-_tuned = jax.custom_vjp(_matmul, nondiff_argnums=(2,))
-_tuned.defvjp(_forward, _backward)
-pointwise_conv = Kernel(_matmul, cpu=_tuned, portable=True)
+def _with_gradient(of_kernel: Callable) -> Callable:
+    tuned = jax.custom_vjp(_matmul, nondiff_argnums=(2,))
+    tuned.defvjp(_forward, partial(_backward, of_kernel))
+    return tuned
+
+
+pointwise_conv = Kernel(
+    _matmul, _with_gradient(sum_of_outer_products), _with_gradient(_outer_products), portable=True
+)
 
 
 def _gate_maps(maps: Maps, gates: Float[Array, "batch inputs"], kernel: Array) -> Maps:
@@ -59,4 +74,4 @@ def _gate_kernel(maps: Maps, gates: Float[Array, "batch inputs"], kernel: Array)
     return jax.vmap(pointwise_conv)(maps, gates[..., None] * kernel)
 
 
-gated_pointwise_conv = Kernel(_gate_maps, cpu=_gate_kernel, portable=True)
+gated_pointwise_conv = Kernel(_gate_maps, cpu=_gate_kernel, gpu=_gate_kernel, portable=True)

@@ -21,6 +21,7 @@ from diabolo_jax.devices import (
     compute_dtype,
     matmul_precision,
     replicated,
+    tracing_for,
 )
 from diabolo_jax.models.interfaces import Scalar
 from diabolo_jax.models.weights import weights_of, with_weights
@@ -80,7 +81,7 @@ def jit_step(
             statistics = packing.pack(weights_of(network, nnx.BatchStat))
             return sum(losses.values(), jnp.zeros(())), (losses, statistics)
 
-        with matmul_precision(dtype):
+        with matmul_precision(dtype), tracing_for(mesh):
             return jax.grad(objective, has_aux=True)(state.parameters)
 
     return jax.jit(

@@ -1,16 +1,21 @@
 """Each tuned kernel against its plain form, gradients included, in both precisions."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from jax.sharding import AbstractDevice, AbstractMesh
 
+from diabolo_jax.devices import tracing_for
 from diabolo_jax.ops import depthwise, expansion
 from diabolo_jax.ops.batch_norm import normalise_by_batch
+from diabolo_jax.ops.dispatch import Kernel
 from diabolo_jax.ops.focal_loss import focal_loss
+from diabolo_jax.ops.fusion import fuse
 from diabolo_jax.ops.max_pool import max_pool
 from diabolo_jax.ops.pointwise import gated_pointwise_conv, pointwise_conv
 from diabolo_jax.ops.remat import remat
@@ -22,7 +27,7 @@ TOLERANCES = {"float32": 2e-4, "bfloat16": 3e-2}
 
 @pytest.fixture(params=TOLERANCES)
 def assert_same(request):
-    """Both forms in this precision, against the plain one in float32 on the same inputs."""
+    """Every form in this precision, against the plain one in float32 on the same inputs."""
     dtype = request.param
 
     def check(kernel, *shapes, narrow=1, offset=0.0, call=lambda form, *inputs: form(*inputs)):
@@ -42,6 +47,7 @@ def assert_same(request):
                 results(kernel.plain, exact),
                 results(kernel.cpu, inputs),
                 results(kernel.plain, inputs),
+                *([results(kernel.gpu, inputs)] if kernel.gpu not in (None, kernel.cpu) else []),
             ]
         )(exact, inputs)
         for found in forms:
@@ -81,9 +87,9 @@ def test_pointwise(assert_same, kernel, result):
 
 
 @pytest.mark.parametrize("silu", [False, True])
-@pytest.mark.parametrize("offset", [0.0, 50.0])
-def test_batch_norm(assert_same, silu, offset):
-    shapes = (2, 4, 5, 3), (3,), (3,)
+@pytest.mark.parametrize(("offset", "side"), [(0.0, 20), (50.0, 4)])
+def test_batch_norm(assert_same, silu, offset, side):
+    shapes = (2, side, side + 1, 3), (3,), (3,)
     assert_same(normalise_by_batch, *shapes, offset=offset, call=lambda f, *x: f(*x, silu)[0])
 
 
@@ -113,11 +119,33 @@ def test_gated_pointwise(assert_same, side):
     assert_same(gated_pointwise_conv, (2, side, side, 6), (2, 6), (6, 3))
 
 
-def test_max_pool():
+@pytest.mark.parametrize("form", [max_pool.cpu, max_pool.gpu])
+def test_max_pool(form):
     maps = np.random.default_rng(0).standard_normal((2, 6, 8, 3), np.float32)
-    forms = max_pool.plain, max_pool.cpu
-    np.testing.assert_array_equal(*(form(maps) for form in forms))
-    np.testing.assert_array_equal(*(jax.grad(lambda x, f=f: f(x).sum())(maps) for f in forms))
+    found, wanted = (
+        jax.jit(jax.value_and_grad(lambda x, f=f: (f(x) ** 2).sum()))(maps)
+        for f in (form, max_pool.plain)
+    )
+    np.testing.assert_array_equal(form(maps), max_pool.plain(maps))
+    np.testing.assert_allclose(found[1], wanted[1], rtol=1e-6)
+
+
+def test_on_a_gpu_a_tied_maximum_passes_its_gradient_on_once():
+    gradient = jax.grad(lambda x: max_pool.gpu(x).sum())(np.ones((1, 4, 4, 1), np.float32))
+    np.testing.assert_array_equal(gradient[0, ..., 0], np.kron(np.ones((2, 2)), [[1, 0], [0, 0]]))
+
+
+def test_fusion(assert_same):
+    shape = 2, 3, 32, 3
+    assert_same(fuse, shape, shape, (2,), narrow=2, call=lambda f, a, b, shares: f([a, b], shares))
+
+
+def test_a_trace_for_a_gpu_takes_its_forms_on_any_machine():
+    kernel = Kernel(lambda x: x, cpu=lambda x: x + 1, gpu=lambda x: x + 2, portable=True)
+    card = AbstractDevice(device_kind="a card", num_cores=1, platform="gpu")
+    with tracing_for(SimpleNamespace(abstract_mesh=AbstractMesh((), (), abstract_device=card))):
+        assert kernel(0) == 2
+    assert kernel(0) == 1
 
 
 def test_remat(assert_same):

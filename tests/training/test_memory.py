@@ -2,7 +2,9 @@ import json
 import re
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import Mock
 
+import jax
 import pytest
 from PIL import Image
 
@@ -10,7 +12,16 @@ from data_pipelines.errors import UserError
 from diabolo_jax.config import read_settings
 from diabolo_jax.devices import data_mesh
 from diabolo_jax.main import main
-from diabolo_jax.training.memory import GB, Need, blank_model, check_fits, check_need, trace_step
+from diabolo_jax.training import targets
+from diabolo_jax.training.memory import (
+    GB,
+    Need,
+    blank_model,
+    check_fits,
+    check_need,
+    trace_step,
+    tried_cure,
+)
 
 PAPER = read_settings("h2o_d3", {})
 
@@ -67,6 +78,45 @@ def test_own_labels_give_the_model_and_may_leave_the_length_open(tmp_path):
     assert [verb.name for verb in model.taxonomy.verbs] == ["feed"]
     assert settings.train.steps == 0
     trace_step(model, settings, data_mesh())
+
+
+@pytest.mark.parametrize(
+    ("remat_share", "tried", "cure"),
+    [
+        (0.2, [4, 2], r"fits with \S+remat=True \S+accumulate=2\.$"),
+        (0.9, [4, 6], r"fits with \S+remat=True \S+accumulate=6\.$"),
+        (9, [4, 24], "will not do"),
+    ],
+)
+def test_an_accelerators_cure_is_the_fewest_microbatches_measured_to_fit(remat_share, tried, cure):
+    measured = []
+
+    def measure(settings):
+        measured.append(settings.train.accumulate)
+        return Need(GB, 100 * GB * remat_share / settings.train.accumulate)
+
+    found = tried_cure(Need(GB, 100 * GB), 18 * GB, PAPER, SimpleNamespace(size=1), measure)
+    assert re.search(cure, found) and measured == tried
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--target=h100:8"], "Add --dry-run"),
+        (["--dry-run", "--target=h900"], "h100, a100"),
+        (["--dry-run", "--target=h100:0"], "such as h100:8"),
+        (["--dry-run", "--target=h100:"], "such as h100:8"),
+        (["--dry-run", "--target=v5e:6"], "power of two"),
+        (["--dry-run", "--target=L4"], f'pip install "jax[cuda12]=={jax.__version__}"'),
+        (["--dry-run", "--target=v6e:8"], f'pip install "jax[tpu]=={jax.__version__}"'),
+    ],
+)
+def test_a_target_that_cannot_be_compiled_for_says_why(monkeypatch, capsys, flags, message):
+    monkeypatch.setattr(targets, "get_topology_desc", Mock(side_effect=NotImplementedError))
+    monkeypatch.setattr(targets, "find_spec", lambda _: None)
+    monkeypatch.setattr(targets.jax.config, "update", Mock())
+    assert main(["train", "--config=demo", *flags]) == 1
+    assert message in capsys.readouterr().err
 
 
 @pytest.mark.slow

@@ -38,6 +38,11 @@ def train(parser: Parser) -> None:
         "--dry-run", action="store_true", help="compile the step without data; print its memory"
     )
     memory.add_argument(
+        "--target",
+        metavar="CHIP:N",
+        help="what --dry-run compiles for, such as h100:8; default: this machine",
+    )
+    memory.add_argument(
         "--memory", metavar="GB", type=count, help="of each device, for --dry-run to check against"
     )
 

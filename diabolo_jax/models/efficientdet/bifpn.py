@@ -9,6 +9,7 @@ from numpy.random import Generator
 from diabolo_jax.models.efficientdet.family import Architecture
 from diabolo_jax.models.efficientdet.layers import ConvNorm, PointwiseConv, SeparableConv
 from diabolo_jax.ops.dispatch import Maps
+from diabolo_jax.ops.fusion import Shares, fuse
 from diabolo_jax.ops.max_pool import max_pool
 from diabolo_jax.ops.remat import rematerialisable
 
@@ -16,6 +17,7 @@ TOP_DOWN = ((3, 4), (2, 5), (1, 6), (0, 7))
 BOTTOM_UP = ((1, 7, 8), (2, 6, 9), (3, 5, 10), (4, 11))
 WIRING = TOP_DOWN + BOTTOM_UP
 """Each node's inputs. 0 to 4 are the layer's own, finest first; each node appends its output."""
+NODE_OF = np.array([node for node, wire in enumerate(WIRING) for _ in wire])
 
 
 def resample(maps: Maps, height: int) -> Maps:
@@ -42,23 +44,12 @@ class FusionNode(nnx.Module):
         )
         self.mix = ConvNorm(SeparableConv(width, rng), width, silu=False)
 
-    def __call__(self, inputs: list[Maps], train: bool) -> Maps:
+    def __call__(self, inputs: list[Maps], shares: Shares, train: bool) -> Maps:
         inputs = [
             resample(adapter(maps, train) if adapter else maps, inputs[0].shape[1])
             for adapter, maps in zip(self.adapters, inputs, strict=True)
         ]
-        weights = None if self.weights is None else self.weights.get_value()
-        return self.mix(_fuse(inputs, weights), train)
-
-
-@jax.jit
-def _fuse(inputs: list[Maps], weights: jax.Array | None) -> Maps:
-    """Fast normalised fusion or, without weights, a plain sum."""
-    shares = jnp.ones(len(inputs))
-    if weights is not None:
-        shares = jax.nn.relu(weights) / (jax.nn.relu(weights).sum() + 1e-4)
-    total = sum(maps * share for maps, share in zip(inputs, shares, strict=True))
-    return jax.nn.silu(total).astype(inputs[0].dtype)
+        return self.mix(fuse(inputs, shares), train)
 
 
 class BiFPNLayer(nnx.Module):
@@ -73,9 +64,17 @@ class BiFPNLayer(nnx.Module):
     @rematerialisable
     def __call__(self, levels: list[Maps], train: bool) -> list[Maps]:
         maps = list(levels)
-        for node, wire in zip(self.nodes, WIRING, strict=True):
-            maps.append(node([maps[index] for index in wire], train))
+        for node, wire, shares in zip(self.nodes, WIRING, self._shares(), strict=True):
+            maps.append(node([maps[index] for index in wire], shares, train))
         return maps[-len(levels) :]
+
+    def _shares(self) -> list[Shares]:
+        """Fast normalised fusion, for every node at once. Without weights, a plain sum."""
+        if self.nodes[0].weights is None:
+            return [jnp.ones(len(wire)) for wire in WIRING]
+        weights = jax.nn.relu(jnp.concatenate([node.weights.get_value() for node in self.nodes]))
+        totals = jnp.where(NODE_OF[:, None] == NODE_OF, weights, 0).sum(1)
+        return jnp.split(weights / (totals + 1e-4), np.flatnonzero(np.diff(NODE_OF)) + 1)
 
 
 class BiFPN(nnx.Module):

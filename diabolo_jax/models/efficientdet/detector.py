@@ -52,14 +52,17 @@ class EfficientDet(ObjectDetector):
     def __call__(
         self, images: Images, extents: Extents, dtype: DTypeLike, train: bool, key: Array | None
     ) -> DetectorOutputs:
-        standardised = standardise(images).astype(dtype)
-        backbone = self.backbone(standardised, train, key)
-        pyramid = self.bifpn(backbone, train)
-        dense = DenseOutputs(
-            pyramid, self.class_head(pyramid, train), self.box_head(pyramid, train)
-        )
+        with jax.named_scope("backbone"):
+            backbone = self.backbone(standardise(images).astype(dtype), train, key)
+        with jax.named_scope("bifpn"):
+            pyramid = self.bifpn(backbone, train)
+        with jax.named_scope("class_and_box_heads"):
+            dense = DenseOutputs(
+                pyramid, self.class_head(pyramid, train), self.box_head(pyramid, train)
+            )
         return DetectorOutputs(backbone, dense)
 
+    @jax.named_scope("nms")
     def detect(
         self, outputs: DetectorOutputs, extent: Float[Array, "2"], settings: PredictSettings
     ) -> Detections:
@@ -68,6 +71,7 @@ class EfficientDet(ObjectDetector):
         candidates = top_candidates(class_logits, box_offsets, anchors, extent, settings.candidates)
         return nms(candidates, settings.max_instances, settings.nms_iou)
 
+    @jax.named_scope("detection_losses")
     def losses(self, outputs: DetectorOutputs, labels: Labels) -> dict[str, LossTerm]:
         anchors = self._anchors(outputs)
         matches = match(anchors, labels, self.settings.anchors_per_instance)

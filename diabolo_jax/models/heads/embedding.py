@@ -66,7 +66,8 @@ class AnchorFeatures(RegionFeatures):
     def __call__(
         self, images: Images, extents: Extents, outputs: DetectorOutputs, train: bool
     ) -> Cells:
-        return self.tower(outputs.raw.pyramid, train)
+        with jax.named_scope("interaction_tower"):
+            return self.tower(outputs.raw.pyramid, train)
 
     def pool(self, encoded: Array, boxes: Float[Array, "instances 4"], side: int) -> AnchorRegions:
         anchors = Anchors(side, side, self.architecture.anchor_scale)
