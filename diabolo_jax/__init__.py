@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from diabolo_jax.inference.detector import Detector
     from diabolo_jax.inference.result import Result
     from diabolo_jax.settings import Thresholds
+    from diabolo_jax.video.events import Event
 
-__all__ = ["Detector", "Instance", "Interaction", "Result", "Thresholds", "UserError"]
+__all__ = ["Detector", "Event", "Instance", "Interaction", "Result", "Thresholds", "UserError"]
 
 
 def __getattr__(name: str) -> object:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from data_pipelines.errors import UserError
+from data_pipelines.media.addresses import hide_secrets
 from diabolo_jax.cli.flags import OVERRIDE, box_source, build_parser, split_overrides
 from diabolo_jax.cli.outputs import guarding_outputs
 from diabolo_jax.process import Terminated, outlive_readers, tune_process, unwinding_on_sigterm
@@ -55,11 +56,12 @@ def import_code(name: str) -> Path | None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     outlive_readers()
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
         with unwinding_on_sigterm():
-            dispatch(sys.argv[1:] if arguments is None else arguments)
+            dispatch(arguments)
     except (UserError, OSError) as error:
-        print(f"diabolo: {error}", file=sys.stderr)
+        print(f"diabolo: {hide_secrets(str(error), arguments)}", file=sys.stderr)
         return 1
     except RuntimeError as error:
         if "RESOURCE_EXHAUSTED" not in str(error):

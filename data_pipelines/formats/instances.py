@@ -15,7 +15,9 @@ class Instance:
     label: str
     score: float | None = None
     meta: Any = field(default=None, hash=False)
-    """Anything of your own that came with a given box, such as its track."""
+    """Anything of your own that came with a given box."""
+    track: int | None = None
+    """In a video, the number that it keeps from frame to frame."""
 
 
 @dataclass(frozen=True)

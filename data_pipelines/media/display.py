@@ -1,5 +1,6 @@
 """Shows a video's frames as a player does: in sRGB, with square pixels, and upright."""
 
+from fractions import Fraction
 from threading import Lock
 from typing import Any
 
@@ -30,8 +31,8 @@ _TURNS = {
 class Display:
     """For the frames of one stream, from any thread."""
 
-    def __init__(self, stream: av.VideoStream, first: av.VideoFrame) -> None:
-        self.pixel_aspect, self.turn = float(stream.sample_aspect_ratio or 1), _turn(first)
+    def __init__(self, first: av.VideoFrame, pixel_aspect: Fraction | None = None) -> None:
+        self.pixel_aspect, self.turn = float(pixel_aspect or 1), _turn(first)
         # FFmpeg takes seconds to tabulate a change of gamut, so the frames share one table.
         self.mapper, self.lock = VideoReformatter(), Lock()
 

@@ -11,6 +11,7 @@ from PIL import Image
 
 from data_pipelines.errors import UserError
 from data_pipelines.media import photos
+from data_pipelines.media.cuts import Shots
 from data_pipelines.media.display import Display
 
 FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,h264,hevc"
@@ -28,6 +29,8 @@ class Frame(NamedTuple):
     """Seconds since the first frame."""
     decoded: av.VideoFrame
     display: Display
+    shot: int
+    """How many cuts came before it."""
 
     def photo(self) -> Image.Image:
         """The upright pixels as 8-bit RGB. A frame that is passed over costs no conversion."""
@@ -37,14 +40,15 @@ class Frame(NamedTuple):
 def frames(path: Path) -> Iterator[Frame]:
     """Every frame that can be decoded. After the last, a UserError tells of any that could not."""
     with _open(path) as (container, stream):
-        decoder, frame = _Decoder(container, stream), None
+        decoder, shots, frame = Decoder(container, stream), Shots(), None
         rate = float(stream.guessed_rate or USUAL_RATE)
         for number, decoded in enumerate(decoder.decode()):
             if not number:
-                start, display = decoded.time or 0, Display(stream, decoded)
+                start, display = decoded.time or 0, Display(decoded, stream.sample_aspect_ratio)
             photos.check_size(display.size(decoded))
             time = number / rate if decoded.pts is None else decoded.time - start
-            yield (frame := Frame(number, round(float(time), 6), decoded, display))
+            frame = Frame(number, round(float(time), 6), decoded, display, shots.number(decoded))
+            yield frame
         if frame is None:
             raise UserError("none of its frames can be decoded")
         if decoder.damaged or decoder.ended_early():
@@ -62,7 +66,7 @@ def photo_at(path: Path, number: int, time: float) -> Image.Image:
             container.seek(first.pts + round(time / stream.time_base), stream=stream)
             found = next(x for x in container.decode(stream) if x.time - first.time > time - 1e-5)
             if found.time - first.time < time + 1e-5:
-                return Display(stream, first).show(found)
+                return Display(first, stream.sample_aspect_ratio).show(found)
     for frame in frames(path):
         if frame.number == number:
             return frame.photo()
@@ -76,6 +80,16 @@ def count_frames(path: Path) -> int:
         return stream.frames or round(seconds * (stream.guessed_rate or USUAL_RATE))
 
 
+def picture_of(container: InputContainer) -> av.VideoStream:
+    stream = container.streams.best("video")
+    if not isinstance(stream, av.VideoStream):
+        raise UserError("it holds no picture")
+    if (codec := stream.codec_context) is None:
+        raise UserError("its codec is unknown")
+    photos.check_size((codec.width or 1, codec.height or 1))
+    return stream
+
+
 @contextmanager
 def _open(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     with photos.naming_faults(path), path.open("rb") as file:
@@ -85,18 +99,13 @@ def _open(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         except (av.FFmpegError, OSError):
             raise UserError("it is not a video, or was cut off before its index") from None
         with container:
-            stream = container.streams.best("video")
-            if not isinstance(stream, av.VideoStream):
-                raise UserError("it holds no picture")
-            if (codec := stream.codec_context) is None:
-                raise UserError("its codec is unknown")
-            photos.check_size((codec.width or 1, codec.height or 1))
-            codec.thread_type = "AUTO"
+            stream = picture_of(container)
+            stream.codec_context.thread_type = "AUTO"
             yield container, stream
 
 
-class _Decoder:
-    """One pass over a file. To FFmpeg, a file that was cut off simply ends."""
+class Decoder:
+    """One pass over a file or stream. To FFmpeg, a file that was cut off simply ends."""
 
     def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
         self.container, self.stream = container, stream

@@ -15,6 +15,7 @@ from diabolo_jax.files import TemporaryFile, is_stream, naming, only_new
 
 ENDINGS = {
     "jsonl": (".jsonl", ".ndjson", ".json"),
+    "events": (".csv", ".jsonl", ".ndjson"),
     "label-studio": (".json",),
     "json": (".json",),
     "rows": (".json", ".pkl", ".pickle"),

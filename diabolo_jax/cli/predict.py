@@ -1,4 +1,4 @@
-"""`diabolo predict`: a line of JSON for each photo and frame, and pictures if they are wanted."""
+"""`diabolo predict`: a line of JSON for each photo and frame, and events and pictures if wanted."""
 
 import os
 import re
@@ -6,7 +6,8 @@ import signal
 import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
@@ -15,7 +16,9 @@ from PIL import Image
 from tqdm import tqdm
 
 from data_pipelines.errors import UserError
+from data_pipelines.media.addresses import check_address, is_address
 from diabolo_jax.cli import streams
+from diabolo_jax.cli.drawing import Drawing
 from diabolo_jax.files import is_stdout, is_stream, only_new, replacing
 from diabolo_jax.inference.detector import Detector
 from diabolo_jax.inference.given import boxes_for_files
@@ -23,6 +26,7 @@ from diabolo_jax.inference.inputs import find_files, is_video
 from diabolo_jax.inference.result import Result
 from diabolo_jax.process import stdout_is_unread
 from diabolo_jax.settings import Thresholds
+from diabolo_jax.video.events import Event
 from diabolo_jax.visualization.label_studio import labelling_config, to_task
 from diabolo_jax.visualization.output_folder import DRAWN, FRAME, OutputFolder, is_made_here
 
@@ -43,16 +47,37 @@ def run(flags: Namespace) -> None:
     files = _find_inputs(flags, faults)
     _check(flags, files)
     detector = Detector.load(flags.model)
-    results = detector.stream(
-        files,
-        every=flags.every,
-        boxes=flags.boxes and boxes_for_files(flags.boxes, detector.taxonomy, files, _say),
-        threshold=flags.threshold,
-        on_fault=faults,
-    )
+    boxes = flags.boxes and boxes_for_files(flags.boxes, detector.taxonomy, files, _say)
     if flags.output and flags.format == "label-studio":
         _write_labelling_config(flags.output, detector)
-    found_any = _write(_with_progress(results, files, flags.every), flags, faults)
+    events = flags.events and streams.EventFile(flags.events)
+    drawing = flags.draw and Drawing(
+        OutputFolder(flags.draw, flags.inputs), detector.taxonomy.subjects, faults
+    )
+
+    def on_event(event: Event) -> None:
+        if events:
+            events.add(event)
+        if drawing:
+            drawing.add_event(event)
+
+    with ExitStack() as stack:
+        if events:
+            stack.callback(events.close)
+        results = detector.stream(
+            files,
+            every=flags.every,
+            boxes=boxes,
+            threshold=flags.threshold,
+            on_fault=faults,
+            on_event=on_event,
+        )
+        results = stack.enter_context(closing(_with_progress(results, files, flags.every)))
+        if drawing:
+            results = stack.enter_context(closing(drawing.of(results)))
+        found_any = _write(results, flags, faults)
+        if events and (found_any or not faults.count):
+            events.finish()
     if stdout_is_unread():
         sys.exit(128 + signal.SIGPIPE)
     if faults.count:
@@ -64,6 +89,13 @@ def run(flags: Namespace) -> None:
 
 
 def _find_inputs(flags: Namespace, faults: Faults) -> list[str]:
+    if addresses := [*filter(is_address, flags.inputs)]:
+        check_address(addresses[0])
+        if len(flags.inputs) > 1 or flags.boxes or flags.format != "jsonl":
+            raise UserError(
+                "A camera or a stream never ends. Give it alone, without --boxes or --format."
+            )
+        return addresses
     found = list(dict.fromkeys(each for path in flags.inputs for each in find_files(path)))
     files = [each for each in found if isinstance(each, str)]
     missing = [each for each in found if isinstance(each, UserError)]
@@ -85,6 +117,8 @@ def _check(flags: Namespace, files: list[str]) -> None:
     for folder in (flags.draw, flags.frames):
         if folder and folder.exists() and not folder.is_dir():
             raise UserError(f"{folder} is a file, and the pictures need a folder. Name another.")
+    if flags.events and not any(is_video(file) or is_address(file) for file in files):
+        raise UserError("Only videos have events. Give one, or drop --events.")
     if flags.format == "label-studio" and not flags.frames and any(map(is_video, files)):
         raise UserError("Label Studio needs a video's frames as photos. Add --frames=DIR.")
 
@@ -106,7 +140,8 @@ def _write(results: Iterator[Result], flags: Namespace, faults: Faults) -> bool:
     """Returns whether anything was found."""
     as_tasks, found_any = flags.format == "label-studio", False
     frames = flags.frames and OutputFolder(flags.frames, flags.inputs)
-    only_prints = not (flags.draw or frames) and (not flags.output or is_stdout(flags.output))
+    files = [each for each in (flags.output, flags.events) if each and not is_stdout(each)]
+    only_prints = not (flags.draw or frames or files)
 
     def items() -> Iterator[streams.Json]:
         nonlocal found_any
@@ -120,19 +155,22 @@ def _write(results: Iterator[Result], flags: Namespace, faults: Faults) -> bool:
             if only_prints and stdout_is_unread():
                 return
 
-    with ExitStack() as stack:
-        if flags.draw:
-            drawn = streams.drawing(results, OutputFolder(flags.draw, flags.inputs), faults)
-            results = stack.enter_context(closing(drawn))
-        streams.write_items(items(), flags.output, as_list=as_tasks)
+    if flags.events and is_stdout(flags.events) and not flags.output:
+        deque(items(), 0)
+    else:
+        streams.write_items(items(), flags.output, as_tasks, is_address(flags.inputs[0]))
     return found_any
 
 
-def _with_progress(results: Iterator[Result], files: list[str], every: int) -> Iterator[Result]:
+def _with_progress(
+    results: Generator[Result, None, None], files: list[str], every: int
+) -> Generator[Result, None, None]:
     """A video counts as one image until it is opened."""
-    with tqdm(desc="Predicting", total=len(files), unit="image", leave=False, disable=None) as bar:
+    total = None if is_address(files[0]) else len(files)
+    bar = tqdm(desc="Predicting", total=total, unit="image", leave=False, disable=None)
+    with bar, closing(results):
         for result in results:
-            if result.frame == 0 and not bar.disable:
+            if result.frame == 0 and total and not bar.disable:
                 from data_pipelines.media.videos import count_frames
 
                 bar.total += max(0, count_frames(Path(str(result.image))) - 1) // every

@@ -41,7 +41,7 @@ def _inputs(flags: Namespace) -> Iterator[Path]:
     files = {"config", "instances", "interactions", "rows"}.difference(flags.outputs)
     yield from (Path(given[name]).expanduser() for name in files if given.get(name))
     for path in given.get("inputs", ()):
-        yield from (Path(each) for each in find_files(path) if isinstance(each, str))
+        yield from (Path(each) for each in find_files(Path(path)) if isinstance(each, str))
     for name in filter(None, given.get("boxes") or ()):
         path = Path(name).expanduser()
         yield from path.rglob("*.txt") if path.is_dir() else [path]

@@ -1,26 +1,31 @@
 """The Python API: a trained model that takes photos, folders and videos as they are."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from numbers import Integral
+from collections import deque
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
 
 from data_pipelines.errors import UserError
 from data_pipelines.formats.boxes.reader import BoxFile
-from data_pipelines.formats.boxes.source import BoxSource
 from data_pipelines.formats.instances import Instance, Interaction
-from diabolo_jax.inference.frames import Frame, Photo, frame_of, frames_in
-from diabolo_jax.inference.given import Boxes, boxes_for_files, from_instances, warn
+from data_pipelines.media.addresses import is_address
+from diabolo_jax.inference.frames import Photo, as_video, frame_of, frames_in, newest_frames
+from diabolo_jax.inference.given import Boxes, from_file, from_instances
 from diabolo_jax.inference.inputs import find_files, is_video
 from diabolo_jax.inference.result import Result
 from diabolo_jax.settings import Thresholds
+from diabolo_jax.video.events import Event
 
 if TYPE_CHECKING:
     from diabolo_jax.inference.predictor import Predictor
     from diabolo_jax.models.diabolo import Diabolo
 
-__all__ = ["Detector", "Instance", "Interaction", "Result", "Thresholds", "UserError"]
+__all__ = ["Detector", "Event", "Instance", "Interaction", "Result", "Thresholds", "UserError"]
+
+OnFault = Callable[[UserError], object]
 
 
 class Detector:
@@ -85,14 +90,14 @@ class Detector:
         if boxes is not None and not (isinstance(boxes, Collection) and len(boxes) == len(images)):
             raise UserError(f"There are {len(images)} images. Give a list of boxes for each.")
         for path in (each for each in images if isinstance(each, str | os.PathLike)):
-            if is_video(Path(path)) or Path(path).expanduser().is_dir():
+            if not is_address(path) and (is_video(path) or Path(path).expanduser().is_dir()):
                 raise UserError(f"{path} has many results. Loop over `detector.stream(path)`.")
         given = (
             [None] * len(images)
             if boxes is None
             else [from_instances(each, self.taxonomy) for each in boxes]
         )
-        return list(self._run(map(frame_of, images, given), thresholds, None))
+        return list(_hand_out(self._predictor.results(map(frame_of, images, given), thresholds)))
 
     def stream(
         self,
@@ -103,28 +108,51 @@ class Detector:
         box_classes: str | os.PathLike | None = None,
         box_photos: str | os.PathLike | None = None,
         threshold: float | None = None,
-        on_fault: Callable[[UserError], object] | None = None,
-    ) -> Iterator[Result]:
+        fps: float | None = None,
+        live: bool = False,
+        on_fault: OnFault | None = None,
+        on_event: Callable[[Event], object] = lambda event: None,
+    ) -> Generator[Result, None, None]:
         """A result for each photo and frame, in order, in constant memory.
 
         `inputs` are photos, folders and videos, or any iterable of images, even an endless one.
+        Images are the frames of a video if they have an `fps`, or are `live`. Of those that are
+        live, and of a camera or a stream, which is given by its address, it takes only the newest.
         `every` thins out a video's frames, and images that are not paths.
         `boxes`, `box_classes` and `box_photos` are as the flags of `diabolo predict`.
         What cannot be read raises UserError, or else goes to `on_fault` and is skipped.
+        Each event goes to `on_event` as it ends, and those in progress when the stream does.
         """
         if not isinstance(every, Integral) or every < 1:
             raise UserError(f"every must be a whole number, 1 or more, not {every!r}.")
-        sources: Iterable[Any] = _expand(inputs)
-        if isinstance(boxes, str | os.PathLike):
-            sources = list(sources)
-            files = [each for each in sources if isinstance(each, str)]
-            if any(not isinstance(each, str | UserError) for each in sources):
-                raise UserError("A file of boxes needs files. Use `detector(image, boxes=...)`.")
-            about = (os.fspath(each) if each else None for each in (box_classes, box_photos))
-            boxes = boxes_for_files(BoxSource(os.fspath(boxes), *about), self.taxonomy, files, warn)
-        elif box_classes or box_photos or not isinstance(boxes, BoxFile | None):
-            raise UserError("Give `boxes` as a file. For a list, use `detector(image, boxes=...)`.")
-        return self._run(frames_in(sources, every, boxes), self._for_call(threshold), on_fault)
+        if fps is not None and (live or not isinstance(fps, Real) or not 0 < fps < float("inf")):
+            raise UserError(f"fps must be above 0, not {fps!r}. Live frames need none.")
+        from diabolo_jax.inference.tracking import with_tracks  # It imports SciPy.
+
+        if isinstance(inputs, list | tuple) and len(inputs) == 1 and is_address(inputs[0]):
+            inputs = inputs[0]
+        thresholds, run = self._for_call(threshold), self._predictor.results
+        sources, box_file = from_file(
+            _expand(inputs), self.taxonomy, boxes, box_classes, box_photos
+        )
+        if is_address(inputs) or live:
+            source = str(inputs) if is_address(inputs) else _each(inputs)
+            frames, run = newest_frames(source, every), self._predictor.live_results
+        elif fps:
+            frames = as_video(_each(inputs), every, fps)
+        else:
+            frames = frames_in(sources, every, box_file)
+        first_tracks = box_file.free_tracks() if box_file else {}
+        results = with_tracks(run(frames, thresholds), self.taxonomy, on_event, first_tracks)
+        return _hand_out(results, on_fault)
+
+    def events(self, inputs: Photo | Iterable[Photo], **options: Any) -> Iterator[Event]:
+        """Each event as it ends. It takes what `stream` does, and photos have none.
+
+        A fault or Ctrl-C ends the events in progress, and is raised after them.
+        """
+        ended: deque[Event] = deque()
+        return _events(self.stream(inputs, on_event=ended.append, **options), ended)
 
     def __repr__(self) -> str:
         settings, taxonomy = self._predictor.metadata.settings, self.taxonomy
@@ -136,22 +164,36 @@ class Detector:
     def _for_call(self, threshold: float | None) -> Thresholds:
         return self.thresholds if threshold is None else _as_thresholds(threshold)
 
-    def _run(
-        self,
-        frames: Iterable[Frame | UserError],
-        thresholds: Thresholds,
-        on_fault: Callable[[UserError], object] | None,
-    ) -> Iterator[Result]:
-        for result in self._predictor.results(frames, thresholds):
+
+def _hand_out(
+    results: Iterator[Result | UserError], on_fault: OnFault | None = None
+) -> Generator[Result, None, None]:
+    with closing(results):  # type: ignore[type-var]
+        for result in results:
             if isinstance(result, UserError):
                 if on_fault is None:
                     raise result
                 on_fault(result)
                 continue
             yield result
-            # A frame is at hand while it is the newest. After that, it is read again if need be.
-            if result.frame is not None:
+            # A frame is at hand while it is the newest. After that, a file is read again.
+            result.ongoing = None
+            if result.image is not None and not is_address(result.image):
                 result.pixels = None
+
+
+def _events(results: Generator[Result, None, None], ended: deque[Event]) -> Iterator[Event]:
+    try:
+        with closing(results):
+            for result in results:
+                if result.image is None and result.frame is None:
+                    raise UserError("Events need times. Give these images `fps=N` or `live=True`.")
+                while ended:
+                    yield ended.popleft()
+    except (Exception, KeyboardInterrupt):
+        yield from ended
+        raise
+    yield from ended
 
 
 def _as_thresholds(value: Any) -> Thresholds:
@@ -173,7 +215,11 @@ def _is_one(images: object) -> bool:
     return is_file or not isinstance(images, Iterable)
 
 
+def _each(inputs: Any) -> Iterable[Photo]:
+    return [inputs] if _is_one(inputs) else inputs
+
+
 def _expand(inputs: Any) -> Iterator[Photo | UserError]:
-    for each in [inputs] if _is_one(inputs) else inputs:
-        is_path = isinstance(each, str | os.PathLike)
+    for each in _each(inputs):
+        is_path = isinstance(each, str | os.PathLike) and not is_address(each)
         yield from find_files(Path(each).expanduser()) if is_path else [each]

@@ -2,6 +2,7 @@
 
 import io
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,6 +19,7 @@ from data_pipelines.errors import UserError
 from data_pipelines.formats.boxes.entries import PhotoBoxes
 from data_pipelines.formats.boxes.reader import NO_BOXES, BoxFile
 from data_pipelines.media import photos
+from data_pipelines.media.addresses import check_address, is_address, without_secrets
 from diabolo_jax.inference.inputs import is_video
 
 Photo: TypeAlias = str | os.PathLike | bytes | IO[bytes] | Image.Image | np.ndarray
@@ -36,10 +38,13 @@ class Frame(NamedTuple):
     number: int | None = None
     time: float | None = None
     given: PhotoBoxes | None = None
+    shot: int = 0
 
 
 def frame_of(photo: Photo, given: PhotoBoxes | None = None) -> Frame:
     """Pixels are copied at once, since a camera's loop may fill the same buffer again."""
+    if is_address(photo):
+        raise UserError("A camera or a stream goes alone: `detector.stream(address)`.")
     if isinstance(photo, str | os.PathLike):
         file = os.path.expanduser(photo)  # noqa: PTH111 - Path would rewrite the rest of it.
         return Frame(partial(photos.decode_upright, Path(file)), file, given=given)
@@ -63,12 +68,45 @@ def frames_in(
         try:
             if isinstance(each, UserError):
                 raise each
-            video = isinstance(each, str) and is_video(each)
+            video = isinstance(each, str) and is_video(each) and not is_address(each)
             for frame in _video_frames(str(each), every) if video else [frame_of(each)]:
                 key = str(frame.image), frame.number
                 yield frame._replace(given=boxes.entries.get(key, NO_BOXES)) if boxes else frame
         except UserError as fault:
             yield fault
+
+
+def as_video(images: Iterable[Photo], every: int, fps: float | None) -> Iterator[Frame | UserError]:
+    """Images as the frames of one video. Without a rate, they are timed by their arrival."""
+    from data_pipelines.media.cuts import Shots
+
+    shots, start = Shots(), None
+    for number, image in enumerate(images):
+        now = time.monotonic() if fps is None else number / fps
+        start = now if start is None else start
+        try:
+            if isinstance(image, str | os.PathLike):
+                raise UserError("`fps` and `live` are for images in memory. Drop them for a path.")
+            frame = frame_of(image)
+            with photos.naming_faults(f"frame {number}"):
+                photo = frame.decode()
+        except UserError as fault:
+            yield fault
+            continue
+        shot = shots.number(np.asarray(photo))
+        if not number % every:
+            yield Frame(photo.copy, None, number, round(now - start, 6), shot=shot)
+
+
+def newest_frames(source: str | Iterable[Photo], every: int) -> Iterator[Frame | UserError]:
+    """Of a camera, a stream or an iterator. Those that come while one is in use are dropped."""
+    from data_pipelines.media import live
+
+    if not isinstance(source, str):
+        return live.Newest[Frame | UserError]().of(as_video(source, every, None))
+    check_address(source)
+    name, frames = without_secrets(source), live.frames(source, every)
+    return (Frame(x.photo, name, x.number, x.time, shot=x.shot) for x in frames)
 
 
 def prefetch(
@@ -99,7 +137,7 @@ def _video_frames(file: str, every: int) -> Iterator[Frame]:
     from data_pipelines.media import videos  # Photos need no FFmpeg.
 
     for frame in islice(videos.frames(Path(file)), 0, None, every):
-        yield Frame(frame.photo, file, frame.number, frame.time)
+        yield Frame(frame.photo, file, frame.number, frame.time, shot=frame.shot)
 
 
 def _read(file: Any) -> bytes:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import jax
 import numpy as np
 from jax.sharding import Mesh
+from PIL import Image
 
 from data_pipelines.batch import Array
 from data_pipelines.errors import UserError
@@ -70,16 +71,24 @@ class Predictor:
         images = prefetch(partial(self._letterbox, thresholds), frames, self.batch_size + 1)
         return self.stream(images, self.metadata.settings.predict.max_instances)
 
+    def live_results(
+        self, frames: Iterable[Frame | UserError], thresholds: Thresholds
+    ) -> Iterator[Result | UserError]:
+        """A frame is taken only once the result before it has been, and shares no batch."""
+        run = partial(self._start, slots=0, size=self._mesh.size)
+        blank = Frame(lambda: Image.new("RGB", (1, 1)))
+        jax.block_until_ready(run([self._letterbox(thresholds, blank)]))  # Or a frame would wait.
+        for frame in frames:
+            batch = [frame if isinstance(frame, UserError) else self._letterbox(thresholds, frame)]
+            yield from _unpack(batch, run(batch))
+
     def stream(self, images: Iterator[LetterboxedImage | UserError], slots: int) -> Iterator[Any]:
         """Each image's postprocessed predictions. Given boxes are padded to at least `slots`."""
         batches = iter(lambda: list(islice(images, self.batch_size)), [])
-        started = ((batch, self._start(batch, slots)) for batch in batches)
+        started = ((batch, self._start(batch, slots, self.batch_size)) for batch in batches)
         # A batch is unpacked once the next has started, so that the devices work meanwhile.
         for (batch, outputs), _next in pairwise(chain(started, [([], None)])):
-            arrays, structure = jax.tree.flatten(jax.device_get(outputs))
-            rows = (jax.tree.unflatten(structure, row) for row in zip(*arrays, strict=True))
-            for each in batch:
-                yield each if isinstance(each, UserError) else each.postprocess(next(rows))
+            yield from _unpack(batch, outputs)
 
     def __call__(
         self, images: Array, extents: Array, given: Detections | None = None
@@ -133,7 +142,9 @@ class Predictor:
         photos.paste(photos.resize(photo, extent), pixels)
         given = in_pixels(frame.given, frame.image, photo.size) if frame.given else None
         boxes = None if given is None else as_arrays(given, taxonomy)
-        blank = Result(frame.image, *photo.size, frame=frame.number, time=frame.time)
+        blank = Result(
+            frame.image, *photo.size, frame=frame.number, time=frame.time, shot=frame.shot
+        )
         if frame.image is None or frame.number is not None:
             blank.pixels = photo
         thresholds = thresholds if given is None else thresholds.for_given_boxes()
@@ -141,11 +152,11 @@ class Predictor:
         return LetterboxedImage(pixels, extent, np.divide(extent, photo.size), boxes, finish)
 
     def _start(
-        self, batch: Sequence[LetterboxedImage | UserError], slots: int
+        self, batch: Sequence[LetterboxedImage | UserError], slots: int, size: int
     ) -> PaddedPredictions | None:
         if not (images := [each for each in batch if not isinstance(each, UserError)]):
             return None
-        images += images[-1:] * (self.batch_size - len(images))
+        images += images[-1:] * (size - len(images))
         extents = np.array([each.extent for each in images], np.float32)
         return self(np.stack([each.pixels for each in images]), extents, _pad_given(images, slots))
 
@@ -160,6 +171,13 @@ class Predictor:
             return None
         options = model, settings.predict, settings.train.precision
         return options, self.metadata.taxonomy, self.metadata.shapes, types
+
+
+def _unpack(batch: Sequence[LetterboxedImage | UserError], outputs: Any) -> Iterator[Any]:
+    arrays, structure = jax.tree.flatten(jax.device_get(outputs))
+    rows = (jax.tree.unflatten(structure, row) for row in zip(*arrays, strict=True))
+    for each in batch:
+        yield each if isinstance(each, UserError) else each.postprocess(next(rows))
 
 
 def _pad_given(images: Sequence[LetterboxedImage], slots: int) -> Detections | None:

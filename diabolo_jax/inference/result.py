@@ -1,10 +1,10 @@
 """The result for one photo or frame, as the API returns it."""
 
 import io
-import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 
@@ -12,8 +12,9 @@ from data_pipelines.errors import UserError
 from data_pipelines.formats.instances import Instance, Interaction
 from data_pipelines.media import photos
 
-SMALL_SIDE, ENLARGED_SIDE = 480, 640
-"""A photo with no side as long as the first is enlarged past the second, so that words fit."""
+if TYPE_CHECKING:
+    from diabolo_jax.video.timeline import Candidates, Ongoing
+
 NOTEBOOK_SIDE = 1024
 
 
@@ -33,6 +34,12 @@ class Result:
     """Seconds since the first frame."""
     pixels: Image.Image | None = field(default=None, compare=False)
     """Kept only where there is no file, so that a long list of results takes little memory."""
+    shot: int = 0
+    """How many cuts came before the frame."""
+    candidates: "Candidates | None" = field(default=None, compare=False)
+    """What tracking works from, until it has."""
+    ongoing: "Callable[[], Ongoing] | None" = field(default=None, compare=False)
+    """The events in progress, while this is a stream's newest frame."""
 
     def to_json(self) -> dict[str, Any]:
         """The line that `diabolo predict` writes, as plain lists and dicts."""
@@ -61,12 +68,9 @@ class Result:
 
     def draw(self, text_size: int | None = None) -> Image.Image:
         """A new picture: the photo with its boxes, arrows and verbs. A small one is enlarged."""
-        from diabolo_jax.visualization.drawing import draw
+        from diabolo_jax.visualization.drawing import draw, enlarged
 
-        photo = self.photo()
-        if max(photo.size) < SMALL_SIDE:
-            factor = math.ceil(ENLARGED_SIDE / max(photo.size))
-            photo = photo.resize((photo.width * factor, photo.height * factor))
+        photo = enlarged(self.photo())
         return draw(photo, (self.width, self.height), self.instances, self.interactions, text_size)
 
     def describe(self, interaction: Interaction) -> str:
@@ -84,11 +88,15 @@ class Result:
         lines.append("  Instances:" if self.instances else "  Nothing found")
         for index, each in enumerate(self.instances):
             box = [round(corner) for corner in each.box]
-            lines.append(f"    {_score(each)}{self._name(index)} at {box}")
+            track = "" if each.track is None else f", track {each.track}"
+            lines.append(f"    {_score(each)}{self._name(index)} at {box}{track}")
         if self.interactions:
             lines.append("  Interactions:")
         lines += [f"    {_score(each)}{self.describe(each)}" for each in self.interactions]
         return "\n".join(lines)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"ongoing": None}
 
     def _repr_jpeg_(self) -> bytes:
         """What a notebook shows."""
@@ -102,7 +110,7 @@ class Result:
 
 
 def _fields(entry: Instance | Interaction) -> dict[str, Any]:
-    fields, optional = vars(entry), ("score", "meta")
+    fields, optional = vars(entry), ("score", "meta", "track")
     return {key: x for key, x in fields.items() if key not in optional or x is not None}
 
 

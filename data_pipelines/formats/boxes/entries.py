@@ -2,8 +2,9 @@
 
 import math
 import re
+import statistics
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
@@ -20,6 +21,11 @@ class GivenBox(msgspec.Struct, gc=False):
     label: str | int
     score: float = 1.0
     meta: Any = None
+    track: Annotated[int, msgspec.Meta(lt=2**53)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.track is not None and self.track < 0:  # Trackers write -1 for none.
+            self.track = None
 
 
 class PhotoBoxes(NamedTuple):
@@ -38,6 +44,8 @@ class PhotoBoxes(NamedTuple):
 def to_detection(fields: Mapping[str, Any], where: str) -> GivenBox:
     """A score under a name of another detector's must not be taken for a missing one, and so 1."""
     given = {key: value for key, value in fields.items() if value is not None}
+    if tracks := [key for key in ("track", "track_id", "tracker_id") if key in given]:
+        given["track"] = given.pop(tracks[0])
     scores = [key for key in given if re.fullmatch("score|conf(idence)?", key, re.IGNORECASE)]
     if scores:
         given["score"] = given["score" if "score" in scores else scores[0]]
@@ -62,6 +70,12 @@ def check(entry: PhotoBoxes) -> None:
         raise UserError(
             f"{where}: {len(detections):,} boxes are over the limit of {MAX_INSTANCES:,} in a "
             "photo. Raise the detector's threshold."
+        )
+    tracks = [each.track for each in detections if each.track is not None]
+    if entry.frame is not None and len(set(tracks)) < len(tracks):
+        raise UserError(
+            f"{where}: two boxes have the track {statistics.mode(tracks)}. Give each instance a "
+            "number of its own, whatever its class, or null."
         )
     for each in detections:
         x1, y1, x2, y2 = each.box

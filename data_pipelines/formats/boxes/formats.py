@@ -131,8 +131,9 @@ def _from_yolo(path: Path, photo: str, text: str) -> PhotoBoxes:
                 text,
             ) from None
         box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-        meta = {"track_id": int(rest[1])} if rest[1:] else None
-        detections.append(GivenBox(box, int(label), rest[0] if rest else 1.0, meta))
+        track = int(rest[1]) if rest[1:] else None
+        meta = None if track is None else {"track_id": track}
+        detections.append(GivenBox(box, int(label), rest[0] if rest else 1.0, meta, track))
     return PhotoBoxes(photo, str(path), detections, normalised=True)
 
 

@@ -33,6 +33,14 @@ class BoxFile(NamedTuple):
     strays: list[str]
     """What the file calls the photos that were not asked for."""
 
+    def free_tracks(self) -> dict[str | None, int]:
+        """For each video, a number above all of its tracks."""
+        free: dict[str | None, int] = {}
+        for (video, _), entry in self.entries.items():
+            taken = (each.track or 0 for each in entry.detections)
+            free[video] = max(free.get(video, 1), 1 + max(taken, default=0))
+        return free
+
 
 class BoxArrays(NamedTuple):
     """What a detector found in one photo."""
@@ -117,7 +125,7 @@ def in_pixels(entry: PhotoBoxes, photo: object, size: Size) -> list[Instance]:
     if entry.normalised:
         boxes = [tuple(np.multiply(box, size * 2).round(2).tolist()) for box in boxes]
     pairs = zip(boxes, entry.detections, strict=True)
-    return [Instance(box, str(each.label), each.score, each.meta) for box, each in pairs]
+    return [Instance(box, str(x.label), x.score, x.meta, x.track) for box, x in pairs]
 
 
 def as_arrays(detections: Sequence[Instance], taxonomy: Taxonomy) -> BoxArrays:

@@ -32,6 +32,7 @@ class BoxLabel(Strict):
     """False for a subject whose verbs nobody looked at."""
     score: Any = None
     meta: Any = None
+    track: Any = None
 
 
 class VerbLabel(Strict):
@@ -44,7 +45,7 @@ class VerbLabel(Strict):
 
 
 class LabelLine(Strict):
-    """What `predict` writes. Its `score`, `frame` and `time` are let be, as is a user's `meta`."""
+    """What `predict` writes. Its `score`, `track`, `frame` and `time` are let be, as is `meta`."""
 
     image: str
     instances: list[BoxLabel]

@@ -1,13 +1,21 @@
 """The flags of the commands that put a model to use."""
 
-from diabolo_jax.cli.flags.parser import MODEL_HELP, Parser, add_boxes, count
+from data_pipelines.media.addresses import is_address
+from diabolo_jax.cli.flags.parser import MODEL_HELP, Parser, add_boxes, count, local_path
 
 
 def predict(parser: Parser) -> None:
-    """Find the interactions in photos, folders and videos."""
+    """Find the interactions in photos, folders, videos and live streams."""
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
-    parser.add_path("inputs", "INPUT", "a photo, folder or video", nargs="+")
+    parser.add_argument(
+        "inputs",
+        metavar="INPUT",
+        type=lambda text: text if is_address(text) else local_path(text),
+        nargs="+",
+        help="a photo, folder or video; or camera:0, rtsp://HOST/PATH or http://HOST/PATH",
+    )
     parser.add_output("--output", "default: standard output")
+    parser.add_output("--events", "write who did what and when in videos, as .csv or .jsonl")
     parser.add_overwrite()
     parser.add_argument(
         "--format",

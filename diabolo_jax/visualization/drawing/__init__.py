@@ -1,7 +1,9 @@
 """Draws interactions on a photo: a colour for each subject, an arrow to each of its targets."""
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import cv2
@@ -15,7 +17,7 @@ from diabolo_jax.visualization.drawing.room import Room
 from diabolo_jax.visualization.drawing.strokes import Colour, Points
 from diabolo_jax.visualization.drawing.tags import Line
 
-__all__ = ["draw"]
+__all__ = ["Continuity", "draw", "enlarged"]
 
 # fmt: off
 PALETTE = (
@@ -26,6 +28,8 @@ PALETTE = (
 # fmt: on
 BYSTANDER = (226, 230, 236)
 
+SMALL_SIDE, ENLARGED_SIDE = 480, 640
+"""A photo with no side as long as the first is enlarged past the second, so that words fit."""
 SMALLEST_TEXT = 11
 """In pixels."""
 TEXT_SHARE = 1 / 40
@@ -47,12 +51,31 @@ class Link(NamedTuple):
     as_instrument: bool = False
 
 
+@dataclass
+class Continuity:
+    """What one frame of a video leaves for the next."""
+
+    colours: dict[int, Colour] = field(default_factory=dict)
+    """Of each subject's track."""
+    offsets: dict[Hashable, Points] = field(default_factory=dict)
+    """How far each tag had to move."""
+    unit: int | None = None
+
+
+def enlarged(photo: Image.Image) -> Image.Image:
+    if max(photo.size) >= SMALL_SIDE:
+        return photo
+    factor = math.ceil(ENLARGED_SIDE / max(photo.size))
+    return photo.resize((photo.width * factor, photo.height * factor))
+
+
 def draw(
     photo: Image.Image,
     size: Size,
     instances: Sequence[Instance],
     interactions: Sequence[Interaction],
     text_size: int | None = None,
+    continuity: Continuity | None = None,
 ) -> Image.Image:
     """A new picture of the photo's size, whatever the `size` that the boxes are measured in.
 
@@ -61,15 +84,19 @@ def draw(
     scale = np.tile(np.divide(photo.size, size), 2)
     boxes = np.reshape([each.box for each in instances], (-1, 4)) * scale
     boxes = boxes.clip(0, photo.size * 2)
-    links, colours = _links(interactions), _colours(instances, interactions)
+    earlier = continuity or Continuity()
+    links, colours = _links(interactions), _colours(instances, interactions, earlier.colours)
     unit = text_size or _text_size(photo, len(links) + len(colours))
+    earlier.unit = unit = min(unit, earlier.unit or unit)
     arrows = {
         link: strokes.route(boxes[link.subject], boxes[link.other], unit, link.as_instrument)
         for link in links
         if link.other is not None
     }
     clear = _kept_clear(boxes[[*colours]], len(boxes) - len(colours), unit)
-    placed = _place_tags(Room(photo.size, unit), instances, boxes, links, arrows, colours, clear)
+    room = Room(photo.size, unit, earlier.offsets)
+    placed = _place_tags(room, instances, boxes, links, arrows, colours, clear)
+    earlier.offsets = room.offsets
 
     bare = np.asarray(photo.convert("RGB"))
     canvas = bare.copy()
@@ -109,14 +136,15 @@ def _first(most: int, lines: list[Line]) -> list[Line]:
 
 
 def _colours(
-    instances: Sequence[Instance], interactions: Sequence[Interaction]
+    instances: Sequence[Instance], interactions: Sequence[Interaction], tracks: dict[int, Colour]
 ) -> dict[int, Colour]:
-    """Subjects go from left to right, which changes least between frames. Targets follow them."""
+    """Subjects keep their tracks' colours, or else go from left to right. Targets follow them."""
     subjects = {each.subject for each in interactions}
     ordered = sorted(subjects, key=lambda index: sum(instances[index].box[::2]))
     colours: dict[int, Colour] = {
         index: PALETTE[place % len(PALETTE)] for place, index in enumerate(ordered)
     }
+    colours |= {at: tracks[each.track] for at, each in enumerate(instances) if each.track in tracks}
     for each in interactions:
         for other in (each.target, each.instrument):
             if other is not None:
@@ -162,8 +190,9 @@ def _place_tags(
     def put_on_box(index: int) -> None:
         instance, verbs = instances[index], links.get(Link(index, None), [])
         colour = colours.get(index, BYSTANDER)
-        tag = tags.render(Line(instance.label, instance.score), verbs, colour, room.unit)
-        if spot := room.on_box(tag.size, boxes[index], may_stray=index in colours):
+        name = instance.label if instance.track is None else f"{instance.label} {instance.track}"
+        tag = tags.render(Line(name, instance.score), verbs, colour, room.unit)
+        if spot := room.on_box(tag.size, boxes[index], index in colours, instance.track):
             placed.append(_Placed(tag, *spot, colour))
 
     for link, lines in links.items():
@@ -171,7 +200,8 @@ def _place_tags(
             put_on_box(link.subject)
             continue
         tag = tags.render(None, lines, colours[link.subject], room.unit)
-        if spot := room.on_arrow(tag.size, arrows[link]):
+        key = instances[link.subject].track, instances[link.other].track, link.as_instrument
+        if spot := room.on_arrow(tag.size, arrows[link], key):
             placed.append(_Placed(tag, *spot, colours[link.subject]))
     for index in sorted(colours):
         if Link(index, None) not in links:

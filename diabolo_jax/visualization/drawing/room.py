@@ -1,7 +1,7 @@
 """Finds each tag a place near what it names, where it covers no other tag."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
 
 import cv2
@@ -17,6 +17,8 @@ SMALL_BOX = 40
 """In square units. Covering all of a box of that area costs as much as straying `REACH` away."""
 ARROW_END_COST, ARROW_COST = 2.5, 0.25
 """For each square unit covered."""
+JUMP_COST = 4
+"""The most that it costs a tag to leave the place that it had in the frame before."""
 
 
 class Spot(NamedTuple):
@@ -28,7 +30,10 @@ class Spot(NamedTuple):
 class Room:
     """The picture as a coarse grid: which cells are taken, and what covering each would cost."""
 
-    def __init__(self, size: Size, unit: int) -> None:
+    def __init__(self, size: Size, unit: int, earlier: Mapping[Hashable, Points] = {}) -> None:
+        self._earlier = earlier
+        self.offsets: dict[Hashable, Points] = {}
+        """From each tag's best place to the one that it got, by its key."""
         self.size, self.unit, self.cell = size, unit, unit / CELLS_A_UNIT
         shape = math.ceil(size[1] / self.cell) + 1, math.ceil(size[0] / self.cell) + 1
         self.taken, self.costs = np.zeros(shape, np.uint8), np.zeros(shape, np.float32)
@@ -51,19 +56,23 @@ class Room:
         for line in lines:
             self.taken |= self._under(line, CELLS_A_UNIT)
 
-    def on_arrow(self, size: Size, path: Points) -> Spot | None:
+    def on_arrow(self, size: Size, path: Points, key: Hashable = None) -> Spot | None:
         middle = path[len(path) // 2]
-        corner = self._take(size, middle - np.divide(size, 2), may_stray=True)
+        corner = self._take(size, middle - np.divide(size, 2), True, key)
         return corner and self._spot(corner, size, path[len(path) // 4 : -(len(path) // 4) or None])
 
-    def on_box(self, size: Size, box: Corners, may_stray: bool) -> Spot | None:
+    def on_box(
+        self, size: Size, box: Corners, may_stray: bool, key: Hashable = None
+    ) -> Spot | None:
         """At best on top of its left corner, or just inside that at the picture's upper edge."""
         top = box[1] - size[1] if box[1] >= size[1] else box[1]
-        corner = self._take(size, np.array([box[0] - self.unit / 10, top]), may_stray)
+        corner = self._take(size, np.array([box[0] - self.unit / 10, top]), may_stray, key)
         outline = box[[[0, 1], [2, 1], [2, 3], [0, 3], [0, 1]]]
         return corner and self._spot(corner, size, np.linspace(outline[:-1], outline[1:], 32))
 
-    def _take(self, size: Size, wish: np.ndarray, may_stray: bool) -> tuple[int, int] | None:
+    def _take(
+        self, size: Size, wish: np.ndarray, may_stray: bool, key: Hashable
+    ) -> tuple[int, int] | None:
         """The cheapest free corner among those a whole number of cells from the wish."""
         furthest = np.subtract(self.size, size).clip(0)
         wish = wish.clip(0, furthest)
@@ -74,12 +83,16 @@ class Room:
                 for at, end in zip(wish, furthest, strict=True)
             )
             costs = np.hypot(xs - wish[0], ys[:, None] - wish[1]) / self.unit
+            if key in self._earlier:
+                x, y = wish + self._earlier[key]
+                costs += np.minimum(np.hypot(xs - x, ys[:, None] - y) / self.cell, JUMP_COST)
             costs += self._covered(self.costs, xs, ys, size)
             costs[self._covered(self.taken, xs, ys, size) > 0] = np.inf
             row, column = np.unravel_index(costs.argmin(), costs.shape)
             if np.isfinite(costs[row, column]):
                 corner = np.array([xs[column], ys[row]])
                 self.taken[self._cells(np.r_[corner, corner + size])] = 1
+                self.offsets[key] = corner - wish
                 return int(corner[0]), int(corner[1])
         return None
 

@@ -1,0 +1,1 @@
+"""From the results of frames to tracks and events. No JAX."""
