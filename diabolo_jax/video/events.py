@@ -5,11 +5,11 @@ it does not count against. While its subject or target is out of sight, nothing 
 """
 
 import math
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-BEGIN_SECONDS, END_SECONDS = 0.35, 0.9
+BEGIN_SECONDS, END_SECONDS = 0.5, 1.0
 """How far one side must lead. It always takes two frames."""
 TIE = 1e-5
 """Times are rounded."""
@@ -33,6 +33,16 @@ class Event:
     target_track: int | None
     score: float
     """The mean over the frames in which it holds."""
+
+
+class View(NamedTuple):
+    """A track in one frame."""
+
+    label: str
+    seconds: float
+    """How long the frame counts for."""
+    at_edge: bool = False
+    """Whether it is coming into the picture or going out of it."""
 
 
 class Sighting(NamedTuple):
@@ -77,7 +87,7 @@ class Run:
         else:
             step = min(seconds, BEGIN_SECONDS / 2)
             self.lead += -step if not sighting else step if sighting.passes else 0
-            if self.lead >= BEGIN_SECONDS:
+            if self.lead > BEGIN_SECONDS - TIE:
                 self.is_event, self.lead = True, 0
         if sighting and (not self.is_event or self.lead < TIE):
             self.end = time
@@ -112,38 +122,31 @@ class Events:
         return self._end([key for key in self.runs if key[0] in gone or key[2] in gone])
 
     def update(
-        self,
-        time: float,
-        seconds: float,
-        labels: Mapping[int, str],
-        at_edge: Container[int],
-        sightings: Mapping[Key, Sighting],
+        self, time: float, views: Mapping[int, View], sightings: Mapping[Key, Sighting]
     ) -> list[Event]:
-        """For a frame of that length, with the `labels` of the tracks in sight. Returns what ends.
-
-        A verb without a target is read from the body alone, and so is unclear `at_edge`.
-        """
-        for track in labels:
+        """Takes a frame, with a view of each track that is in sight. Returns what ends."""
+        for track in views:
             self._first_seen.setdefault(track, time)
             self._last_seen[track] = time
         # With its target out of sight, a verb seems to have none.
         waiting = {
             (subject, verb, None)
             for (subject, verb, target), run in self.runs.items()
-            if run.is_event and target is not None and target not in labels
+            if run.is_event and target is not None and target not in views
         }
         for key, sighting in sightings.items():
             if sighting.passes and key not in self.runs and key not in waiting:
                 subject, _, target = key
-                names = labels[subject], None if target is None else labels[target]
-                self.runs[key] = Run(time, time, *names, self._first_seen[subject] == time)
+                labels = views[subject].label, None if target is None else views[target].label
+                self.runs[key] = Run(time, time, *labels, self._first_seen[subject] == time)
         ended = []
         for key, run in self.runs.items():
-            subject, _, target = key
-            in_sight = subject in labels and (target is None or target in labels)
-            is_clear = target is not None or subject not in at_edge
-            if in_sight and not run.count(sightings.get(key), time, seconds, is_clear):
-                ended.append(key)
+            view, target = views.get(key[0]), key[2]
+            if view and (target is None or target in views):
+                # A verb without a target is read from the body alone.
+                is_clear = target is not None or not view.at_edge
+                if not run.count(sightings.get(key), time, view.seconds, is_clear):
+                    ended.append(key)
         return self._end(ended)
 
     def _end(self, keys: list[Key]) -> list[Event]:

@@ -14,12 +14,12 @@ Coordinates = Float[np.ndarray, "boxes 4"]
 # Standard deviations, in x, y, width and height.
 JITTER = np.array([0.08, 0.08, 0.15, 0.1])
 """Of a detector's box."""
-DRIFT = np.array([0.1, 0.1, 0.2, 0.15])
+DRIFT = np.array([0.07, 0.07, 0.15, 0.1])
 """In a second, besides the velocity."""
 SPEED = np.array([1.5, 1.0, 0, 0])
 """Of a box that is new, or has just swerved."""
 ACCELERATION = np.array([0.4, 0.3, 0, 0])
-TAILS = 4
+TAILS = 8
 """The degrees of freedom of Student's t, since a half-hidden box is far off in a side or two."""
 CUT_OFF = 4
 """How many times less the sides of a box tell where the picture's edge cuts it."""
@@ -27,9 +27,9 @@ SWERVE = 2.0
 """An error of more standard deviations than this casts doubt on the velocity."""
 
 
-def coordinates(corners: Coordinates) -> Coordinates:
-    sides = np.maximum(corners[:, 2:] - corners[:, :2], 1)
-    return np.hstack([corners[:, :2] + sides / 2, np.log(sides)])
+def coordinates(boxes: Coordinates) -> Coordinates:
+    sides = np.maximum(boxes[:, 2:] - boxes[:, :2], 1)
+    return np.hstack([boxes[:, :2] + sides / 2, np.log(sides)])
 
 
 def sizes(boxes: Coordinates) -> Float[np.ndarray, "boxes 1"]:

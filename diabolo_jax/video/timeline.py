@@ -11,13 +11,15 @@ from PIL import Image
 from data_pipelines.formats.instances import Instance, Interaction
 from data_pipelines.scene import NONE
 from data_pipelines.taxonomy import Taxonomy
-from diabolo_jax.video.events import Event, Events, Key, Sighting
+from diabolo_jax.video.events import Event, Events, Key, Sighting, View
 from diabolo_jax.video.tracker import Tracker
 
 FAINT = 0.6
 """The share of a threshold that is enough to keep a track or an event going."""
 PATIENCE_SECONDS, PATIENCE_FRAMES = 2.0, 2.5
 """A track ends once it has been out of sight for longer than both."""
+OVERLAP, OVERLAP_WEIGHT = 0.4, 0.35
+"""A model mixes up the verbs of subjects that overlap by that much, so such frames count less."""
 FIRST_FRAME_SECONDS = 0.04
 """The length of a video's first frame, which nothing tells."""
 
@@ -83,7 +85,6 @@ class Timeline:
         self._boxes, ids = boxes, tracks.tolist()
         self._places = {track: at for at, track in enumerate(ids) if track != NONE}
         names = [self._taxonomy.classes[label] for label in classes.tolist()]
-        self._labels = {track: names[at] for track, at in self._places.items()}
         track_at = {at: track for track, at in self._places.items()}
         self._sightings: dict[Key, Sighting] = {
             (ids[subject], self._verbs[verb], track_at.get(target)): Sighting(
@@ -92,9 +93,13 @@ class Timeline:
             for subject, verb, target, instrument, score in rows
             if subject in track_at and (target == NONE or target in track_at)
         }
-        seconds = FIRST_FRAME_SECONDS if is_cut else interval
-        at_edge = set() if is_cut else {*tracks[ours[crossing]].tolist()}
-        ended += self._events.update(time, seconds, self._labels, at_edge, self._sightings)
+        weights = _weights(boxes, passing & np.take(self._taxonomy.is_subject, classes))
+        seconds = (FIRST_FRAME_SECONDS if is_cut else interval) * weights
+        at_edge = np.zeros(len(boxes), bool)
+        at_edge[ours] = crossing & (not is_cut)
+        views = zip(ids, names, seconds.tolist(), at_edge.tolist(), strict=True)
+        self._views = {track: View(*view) for track, *view in views if track != NONE}
+        ended += self._events.update(time, self._views, self._sightings)
         return ids[: len(given)], ended
 
     def ongoing(self) -> Ongoing:
@@ -102,7 +107,7 @@ class Timeline:
         boxes, runs = self._boxes.tolist(), self._events.runs
         return Ongoing(
             {
-                track: Instance(tuple(boxes[at]), self._labels[track], track=track)
+                track: Instance(tuple(boxes[at]), self._views[track].label, track=track)
                 for track, at in self._places.items()
             },
             [Interaction(*key, run.instrument) for key, run in runs.items() if run.is_shown],
@@ -116,3 +121,15 @@ class Timeline:
     def _forget(self, before: float) -> list[Event]:
         self._tracker.forget(before)
         return self._events.forget(before)
+
+
+def _weights(
+    boxes: Float[np.ndarray, "boxes 4"], is_subject: Bool[np.ndarray, " boxes"]
+) -> Float[np.ndarray, " boxes"]:
+    """How much the frame counts for each box."""
+    (x1, y1, x2, y2), (left, top, right, bottom) = boxes.T[..., None], boxes[is_subject].T
+    width = np.maximum(np.minimum(x2, right) - np.maximum(x1, left), 0)
+    height = np.maximum(np.minimum(y2, bottom) - np.maximum(y1, top), 0)
+    shares = width * height / np.maximum((x2 - x1) * (y2 - y1), 1)
+    shares[is_subject, np.arange(len(left))] = 0
+    return np.interp(shares.max(1, initial=0), (0, OVERLAP), (1, OVERLAP_WEIGHT))

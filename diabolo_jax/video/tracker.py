@@ -18,13 +18,15 @@ from diabolo_jax.video.motion import Coordinates, Motion, coordinates, sizes
 Colours = Float[np.ndarray, "boxes channels"]
 
 # Costs, as negative log-likelihoods.
-NEW_TRACK, FAINT_BOX = 14.0, 9.0
+NEW_TRACK, FAINT_BOX = 9.0, 7.0
 """The most that a sure box, and a faint one, may cost a track."""
+LEEWAY = 5.0
+"""How much more if frames are a second apart, when every filter is vague."""
 OTHER_CLASS = 7.0
 """Detectors waver between such as `cup` and `bowl`. A subject's class never changes."""
-OTHER_COLOURS = 8.0
-UNPROVEN = 0.3
-"""How much less a track of one box weighs where several want the same."""
+OTHER_COLOURS = 6.0
+UNPROVEN, PROOF_SECONDS = 0.65, 1.0
+"""Where several want one box, a new track weighs that much less, until sure boxes prove it."""
 
 EDGE = 0.01
 """The share of the picture within which a box touches its edge."""
@@ -45,6 +47,7 @@ TRACK = np.dtype(
         ("label", int),
         ("seen", float),
         ("hits", int),
+        ("proof", float),
         ("is_cut", bool),
         ("colours", float, 9),
         ("motion", float, (len(Motion._fields), 4)),
@@ -90,41 +93,49 @@ class Tracker:
         wanted: Bool[np.ndarray, " boxes"],
     ) -> Tracked:
         """A `wanted` box that continues no track begins one."""
-        tracks, seen, colours = self._tracks, coordinates(boxes), _colours_in(photo, boxes)
+        tracks, seconds, seen = self._tracks, abs(time - self._time), coordinates(boxes)
         room = np.minimum(boxes[:, :2], photo.size - boxes[:, 2:]) - EDGE * np.array(photo.size)
-        is_cut = (room < 0).any(1)
-        motion = Motion(*tracks["motion"].swapaxes(0, 1)).after(time - self._time)
-        costs = motion.surprise(seen, tracks["is_cut"][:, None] | is_cut)
-        costs += self._class_costs[tracks["label"]][:, classes]
-        centres = motion.position[:, :2]
-        has_left = ((centres < 0) | (centres > photo.size)).any(1) & (tracks["seen"] < self._time)
-        costs[has_left] = np.inf
-        near = np.nonzero(costs < NEW_TRACK)
-        difference = abs(tracks["colours"][near[0]] - colours[near[1]]).mean(1)
-        costs[near] += np.interp(difference, (SAME_COLOUR, OTHER_COLOUR), (0, OTHER_COLOURS))
-        rows, columns = _assign(costs, sure, 1 - UNPROVEN / tracks["hits"])
+        new = np.zeros(len(boxes), TRACK)
+        new["id"], new["label"], new["seen"], new["hits"] = NONE, classes, time, 1
+        new["is_cut"], new["colours"] = (room < 0).any(1), _colours_in(photo, boxes)
 
-        tracks["motion"] = np.stack(motion, 1)
+        motion = Motion(*tracks["motion"].swapaxes(0, 1)).after(seconds)
+        costs = self._costs(motion, seen, new, seconds)
+        is_outside = ((motion.position[:, :2] < 0) | (motion.position[:, :2] > photo.size)).any(1)
+        costs[is_outside & (tracks["seen"] < self._time)] = np.inf
+        weights = 1 - UNPROVEN * np.exp(-tracks["proof"] / PROOF_SECONDS)
+        rows, columns = _assign(costs, sure, weights)
+
         matched = Motion(*(each[rows] for each in motion)).updated(seen[columns])
-        tracks["motion"][rows], tracks["is_cut"][rows] = np.stack(matched, 1), is_cut[columns]
+        tracks["motion"] = np.stack(motion, 1)
+        tracks["motion"][rows] = np.stack(matched, 1)
+        tracks["seen"][rows], tracks["is_cut"][rows] = time, new["is_cut"][columns]
         tracks["hits"][rows] += 1
-        share = np.maximum(1 / tracks["hits"][rows], min(0.5, (time - self._time) / COLOUR_SECONDS))
-        tracks["colours"][rows] += share[:, None] * (colours[columns] - tracks["colours"][rows])
-        tracks["seen"][rows], self._time = time, time
-        ids = np.full(len(boxes), NONE)
-        ids[columns] = tracks["id"][rows]
+        tracks["proof"][rows] += sure[columns] * seconds
+        share = np.maximum(1 / tracks["hits"][rows, None], min(0.5, seconds / COLOUR_SECONDS))
+        tracks["colours"][rows] += share * (new["colours"][columns] - tracks["colours"][rows])
+        new["id"][columns], self._time = tracks["id"][rows], time
+        if len(born := np.flatnonzero(wanted & (new["id"] == NONE))):
+            new["id"][born] = [next(self._ids) for _ in born]
+            new["motion"][born] = np.stack(Motion.at(seen[born]), 1)
+            self._tracks = np.concatenate([tracks, new[born]])
 
-        if len(born := np.flatnonzero(wanted & (ids == NONE))):
-            new = np.ones(len(born), TRACK)
-            new["id"] = ids[born] = [next(self._ids) for _ in born]
-            new["label"], new["seen"], new["colours"] = classes[born], time, colours[born]
-            new["motion"], new["is_cut"] = np.stack(Motion.at(seen[born]), 1), is_cut[born]
-            self._tracks = np.concatenate([tracks, new])
-
-        speed, crossing = abs(matched.velocity[:, :2]), is_cut.copy()
+        speed, crossing = abs(matched.velocity[:, :2]), new["is_cut"]
         is_fast = speed > CROSSING_SPEED * sizes(matched.position)
         crossing[columns] = (is_fast & (room[columns] < CROSSING_SECONDS * speed)).any(1)
-        return Tracked(ids, crossing)
+        return Tracked(new["id"], crossing)
+
+    def _costs(
+        self, motion: Motion, seen: Coordinates, new: np.ndarray, seconds: float
+    ) -> Float[np.ndarray, "tracks boxes"]:
+        tracks = self._tracks
+        costs = motion.surprise(seen, tracks["is_cut"][:, None] | new["is_cut"])
+        costs += self._class_costs[tracks["label"]][:, new["label"]]
+        costs -= LEEWAY * min(1, seconds) ** 0.5
+        near = np.nonzero(costs < NEW_TRACK)
+        difference = abs(tracks["colours"][near[0]] - new["colours"][near[1]]).mean(1)
+        costs[near] += np.interp(difference, (SAME_COLOUR, OTHER_COLOUR), (0, OTHER_COLOURS))
+        return costs
 
 
 def _assign(
