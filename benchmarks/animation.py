@@ -89,13 +89,17 @@ class Animation:
                 start, end, verb = act.first / RATE, act.last / RATE, str(act.action)
                 yield Event(None, start, end, "person", figure, verb, target, track, 1)
 
-    def write(self, path: Path) -> Path:
+    def write(self, path: Path, repeats: int = 1, every: int = 1) -> Path:
+        """`every` divides the rate."""
+        frames = [self.frame(number)[0] for number in range(0, self.length, every)]
         with av.open(path, "w") as container:
-            stream = container.add_stream("libx264", RATE, {"crf": "12", "preset": "veryfast"})
+            stream = container.add_stream(
+                "libx264", RATE // every, {"crf": "12", "preset": "veryfast"}
+            )
             codec = stream.codec_context
             codec.width, codec.height, codec.pix_fmt = SIZE, SIZE, "yuv444p"
-            for number in range(self.length):
-                container.mux(stream.encode(av.VideoFrame.from_image(self.frame(number)[0])))
+            for picture in frames * repeats:
+                container.mux(stream.encode(av.VideoFrame.from_image(picture)))
             container.mux(stream.encode(None))
         return path
 

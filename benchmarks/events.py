@@ -18,6 +18,7 @@ import numpy as np
 from benchmarks.animation import Animation
 from diabolo_jax import Detector, Event, Instance, Result
 from diabolo_jax.evaluation.overlap import MATCH, iou
+from diabolo_jax.video.events import Key
 
 DROPPED = 0.1
 FAINTEST = 0.1
@@ -29,7 +30,7 @@ def true_tracks(instances: Sequence[Instance], truth: Sequence[Instance]) -> lis
     """The track of the true box that each overlaps most, or -1."""
     boxes = np.array([each.box for each in truth], float)
     overlaps = [iou(np.array([each.box]), boxes) for each in instances]
-    return [int(truth[x.argmax()].track or 0) if x.max() >= MATCH else -1 for x in overlaps]
+    return [truth[int(x.argmax())].track or 0 if x.max() >= MATCH else -1 for x in overlaps]
 
 
 def with_true_tracks(event: Event, results: Sequence[Result], owners: list[list[int]]) -> Event:
@@ -47,7 +48,7 @@ def with_true_tracks(event: Event, results: Sequence[Result], owners: list[list[
 
 def merged_runs(results: Sequence[Result], owners: list[list[int]], gap: int) -> Iterator[Event]:
     """The baseline, which is even told who is who."""
-    frames = defaultdict(list)
+    frames: dict[Key, list[int]] = defaultdict(list)
     for number, (result, true) in enumerate(zip(results, owners, strict=True)):
         for x in result.interactions:
             frames[true[x.subject], x.verb, None if x.target is None else true[x.target]] += [

@@ -1,5 +1,6 @@
 """Cameras and streams, read in a thread that keeps only the newest frame."""
 
+import errno
 import logging
 import ssl
 import threading
@@ -11,6 +12,7 @@ from typing import Generic, TypeVar
 
 import av
 import cv2
+import numpy as np
 
 from data_pipelines.errors import UserError
 from data_pipelines.media import photos, videos
@@ -145,7 +147,7 @@ def _camera(index: int) -> Generator[tuple[av.VideoFrame, Display], None, None]:
     capture = cv2.VideoCapture(index)
     try:
         while (read := capture.read())[0]:
-            frame = av.VideoFrame.from_ndarray(read[1][..., ::-1], "rgb24")
+            frame = av.VideoFrame.from_ndarray(np.asarray(read[1][..., ::-1], np.uint8), "rgb24")
             yield frame, Display(frame)
     finally:
         capture.release()
@@ -158,4 +160,6 @@ def _reason(error: Exception) -> str:
         return "it does not answer"
     if isinstance(error, av.InvalidDataError | av.ArgumentError):
         return "it is no RTSP, MJPEG or other video stream. Playlists and photos are not read"
-    return str(error) if isinstance(error, UserError) else str(getattr(error, "strerror", ""))
+    if isinstance(error, EOFError) or getattr(error, "errno", None) == errno.EIO:
+        return "its host is unknown or has a certificate that is not trusted, or it sends no video"
+    return getattr(error, "strerror", None) or str(error)

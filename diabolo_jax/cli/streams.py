@@ -50,7 +50,8 @@ class EventFile:
                 self._file = GrowingFile(self._path)
             row = self._header + row
         self._file.write(row)
-        self._file.flush()
+        if not isinstance(self._file, GrowingFile):  # That would wait for the disk.
+            self._file.flush()
 
 
 def to_line(

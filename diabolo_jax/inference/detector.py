@@ -90,7 +90,7 @@ class Detector:
         if boxes is not None and not (isinstance(boxes, Collection) and len(boxes) == len(images)):
             raise UserError(f"There are {len(images)} images. Give a list of boxes for each.")
         for path in (each for each in images if isinstance(each, str | os.PathLike)):
-            if not is_address(path) and (is_video(path) or Path(path).expanduser().is_dir()):
+            if not is_address(path) and (is_video(Path(path)) or Path(path).expanduser().is_dir()):
                 raise UserError(f"{path} has many results. Loop over `detector.stream(path)`.")
         given = (
             [None] * len(images)
@@ -221,5 +221,7 @@ def _each(inputs: Any) -> Iterable[Photo]:
 
 def _expand(inputs: Any) -> Iterator[Photo | UserError]:
     for each in _each(inputs):
-        is_path = isinstance(each, str | os.PathLike) and not is_address(each)
-        yield from find_files(Path(each).expanduser()) if is_path else [each]
+        if isinstance(each, str | os.PathLike) and not is_address(each):
+            yield from find_files(Path(each).expanduser())
+        else:
+            yield each

@@ -1,6 +1,7 @@
 """Gives a stream's frames their tracks, and finds the events in them."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
@@ -23,10 +24,12 @@ def with_tracks(
     `first_tracks` has the videos in which lower numbers are taken.
     """
     timeline, video, number = Timeline(None, taxonomy), None, math.inf
+    untold: deque[Event] = deque()
 
     def tell(events: list[Event]) -> None:
-        for event in events:
-            on_event(event)
+        untold.extend(events)
+        while untold:
+            on_event(untold.popleft())
 
     try:
         for result in results:

@@ -15,9 +15,9 @@ from data_pipelines.formats.own.json_lines import read_lines
 from data_pipelines.media import videos
 from diabolo_jax import Detector
 from diabolo_jax.cli import demo
-from diabolo_jax.cli.streams import drawing
-from diabolo_jax.inference.result import Result
+from diabolo_jax.cli.drawing import Drawing
 from diabolo_jax.main import main
+from diabolo_jax.video.overlay import Overlay
 from diabolo_jax.visualization.output_folder import OutputFolder
 from diabolo_jax.visualization.video_writer import VideoWriter
 from tests.data_pipelines.made_up import encode
@@ -127,7 +127,7 @@ def test_drawing_among_the_inputs_harms_none_and_can_be_repeated(predict):
     before = contents()
     first, _ = predict("in", "--draw=in")
     after = contents()
-    assert before.items() < after.items() and len(after) == 2 * len(before)
+    assert before.items() < after.items() and len(after) == 2 * len(before) + 1
     assert predict("in", "--draw=in")[0] == predict(*sorted(after), "--draw=in")[0] == first
     assert contents() == after
 
@@ -154,7 +154,9 @@ def test_a_phone_video_is_read_and_drawn_upright_and_on_time(predict):
         assert (codec.name, codec.pix_fmt, frames[0].rotation) == ("h264", "yuv420p", 0)
         assert container.duration / av.time_base == pytest.approx(0.967, abs=0.002)
     assert [frame.time for frame in frames] == pytest.approx(np.divide(TIMES, 1000))
-    drawn = next(detector().stream("a.MOV")).draw()
+    first = next(stream := detector().stream("a.MOV"))
+    drawn = Overlay(("person",)).draw(first.photo(), 0, 0, first.ongoing())
+    stream.close()
     assert difference(frames[0].to_image().crop((0, 0, *upright.size)), drawn) < 4
     thinned, _ = predict("a.MOV", "--every=3")
     assert thinned == lines[::3]
@@ -212,8 +214,9 @@ def test_two_runs_that_draw_in_one_folder_keep_both_videos(predict, monkeypatch)
 
     monkeypatch.setattr(VideoWriter, "finish", after_another_run)
     predict("day1", "--draw=out")
-    counts = {name: videos.count_frames(Path(name)) for name in contents("out")}
+    counts = {name: videos.count_frames(Path(name)) for name in contents("out") if "mp4" in name}
     assert counts == {"out/a.drawn.mp4": 2, "out/a-2.drawn.mp4": 1}
+    assert 'src="./a-2.drawn.mp4"' in Path("out/a-2.drawn.html").read_text()
 
 
 def test_what_cannot_be_drawn_is_named_and_keeps_its_line(predict):
@@ -227,14 +230,14 @@ def test_what_cannot_be_drawn_is_named_and_keeps_its_line(predict):
 
 
 def stop_at(monkeypatch, frame, stop):
-    draw = Result.draw
+    add = VideoWriter.add
 
-    def stopping(result):
-        if result.frame == frame:
+    def stopping(video, picture, seconds):
+        if round(25 * seconds) == frame:
             stop()
-        return draw(result)
+        return add(video, picture, seconds)
 
-    monkeypatch.setattr(Result, "draw", stopping)
+    monkeypatch.setattr(VideoWriter, "add", stopping)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
@@ -254,12 +257,13 @@ def test_a_stopped_run_keeps_old_files_and_the_lines_of_a_new_one(predict, monke
 def test_a_full_disk_keeps_the_old_picture(name):
     save("a.png")
     write_video(Path("a.mp4"), [scene_photo(seed=seed) for seed in range(3)])
-    results, out, faults = [*detector().stream(name)], OutputFolder(Path("out"), [Path()]), []
-    assert [*drawing(results, out, faults.append)] == results
-    ((path, content),) = before = contents("out").items()
-    with room_for(len(content) - 100):
-        assert [*drawing(results, out, faults.append)] == results
-    assert contents("out").items() == before
+    faults = []
+    drawing = Drawing(OutputFolder(Path("out"), [Path()]), ("person",), faults.append)
+    results, before = [*drawing.of(detector().stream(name))], contents("out")
+    path = max(before)
+    with room_for(len(before[path]) - 100):
+        assert [*drawing.of(detector().stream(name))] == results
+    assert contents("out") == before
     assert [f"{path}: File too large" in str(fault) for fault in faults] == [True]
 
 
@@ -284,6 +288,9 @@ def test_its_own_lines_serve_as_boxes_unless_the_size_disagrees(predict):
         (["a.mp4", "--boxes=true"], "--boxes=true is no file"),
         (["a.mp4", "--draw=a.mp4"], "need a folder"),
         (["a.mp4", "--format=label-studio"], "--frames=DIR"),
+        (["a.mp4", "--events=x.xlsx"], "End it in .csv or .jsonl"),
+        ([MODEL.parents[1] / "scene.png", "--events=x.csv"], "Only videos have events"),
+        (["a.mp4", "camera:0"], "Give it alone"),
         (["a.mp4", "--output=x.CSV"], "End it in .jsonl"),
         (["a.mp4", "--output=x.jsonl.gz"], "End it in .jsonl"),
         (["a.mp4", "--output=a.mp4/x.jsonl"], "Cannot write a.mp4/x.jsonl"),
