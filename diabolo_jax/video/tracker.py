@@ -37,7 +37,7 @@ SAME_COLOUR, OTHER_COLOUR = 15, 70
 """Mean differences, of 255."""
 COLOUR_SECONDS = 1.0
 """How long a track remembers its colours."""
-THUMBNAIL = 256
+THUMBNAIL = 192
 ACROSS, DOWN = np.linspace(0.3, 0.7, 4), np.linspace(0.2, 0.8, 9)
 """Where in a box its colours are sampled, in three bands."""
 
@@ -60,7 +60,8 @@ def _colours_in(photo: Image.Image, boxes: Coordinates) -> Colours:
     small = np.asarray(photo.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.NEAREST))
     x1, y1, x2, y2 = (boxes / (photo.size * 2)).clip(0, 1).T[..., None] * (THUMBNAIL - 1)
     xs, ys = (x1 + (x2 - x1) * ACROSS).astype(int), (y1 + (y2 - y1) * DOWN).astype(int)
-    return small[ys[..., None], xs[:, None]].reshape(-1, 3, 12, 3).mean(2).reshape(-1, 9)
+    samples = small.reshape(-1, 3).take(ys[..., None] * THUMBNAIL + xs[:, None], 0)
+    return (np.full(12, 1 / 12) @ samples.reshape(-1, 3, 12, 3)).reshape(-1, 9)
 
 
 class Tracked(NamedTuple):
