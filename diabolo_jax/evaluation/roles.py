@@ -37,8 +37,8 @@ class RoleBenchmark(Benchmark):
         "Agent AP": "agent.mean",
         "Role AP 1": "role1.mean",
         "Role AP 2": "role2.mean",
-        "Role AP 1, no point": "role1.mean_without.mean",
-        "Role AP 2, no point": "role2.mean_without.mean",
+        "Role AP 1 w/o point": "role1.mean_without.mean",
+        "Role AP 2 w/o point": "role2.mean_without.mean",
     }
     """What a paper's table shows, and where the JSON has it."""
     files = ResultFiles(read_results, write_results, check_output)

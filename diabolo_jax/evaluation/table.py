@@ -96,7 +96,7 @@ def _largest_differences(comparison: Comparison) -> Table | str:
     clear = [name for name, each in classes.items() if each.beyond_noise]
     if not clear:
         return "No class differs beyond noise."
-    table = _verdict_header(f"Largest of {len(clear)} beyond noise")
+    table = _verdict_header(f"Top of {len(clear)} that differ")
     for name in sorted(clear, key=lambda name: -abs(classes[name].difference or 0))[:CLASSES_SHOWN]:
         table.add_row(name, *_verdict_cells(classes[name]))
     return table
