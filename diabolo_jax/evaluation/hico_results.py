@@ -15,7 +15,7 @@ from data_pipelines.datasets.hico.release import TEST_PHOTOS
 from data_pipelines.datasets.hico.taxonomy import HICO, PAIRS
 from data_pipelines.datasets.source import Split
 from data_pipelines.errors import UserError
-from data_pipelines.formats.files import json_lines, located, reading
+from data_pipelines.formats.files import json_lines, located, reading, refuse_repeated_keys
 from data_pipelines.formats.matlab import encode_cells, read_variables
 from data_pipelines.formats.own.entries import LabelLine
 from data_pipelines.scene import NONE, Scene
@@ -156,17 +156,18 @@ def _read_lines(path: Path, scenes: Sequence[Scene]) -> Iterator[Part]:
     with reading(path), path.open(encoding="utf-8") as file:
         for number, text in json_lines(path, file):
             with located(path, f"line {number}"):
+                if text.count('"interactions"') > 1:
+                    refuse_repeated_keys(text)
                 try:
                     line = decoder.decode(text)
                     triplets = _triplets(line)
-                except (msgspec.DecodeError, RecursionError, TypeError, ValueError) as error:
+                except (ValueError, TypeError, OverflowError, RecursionError) as error:
                     raise UserError(f"{error}. docs/labels.md describes the lines.") from None
                 scene = by_stem.get(PureWindowsPath(line.image.strip()).stem)
                 if scene and (scene.width, scene.height) != ANY_SIZE:
                     check_size(line, scene)
-                if (
-                    first := seen.setdefault(id := scene.id if scene else line.image, number)
-                ) < number:
+                id = scene.id if scene else line.image
+                if (first := seen.setdefault(id, number)) < number:
                     raise UserError(f"line {first} is about the same photo. Keep one of them.")
             yield [id] * len(triplets[0]), *triplets
 

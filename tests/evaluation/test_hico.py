@@ -214,6 +214,7 @@ def test_lines_may_spell_names_with_spaces_or_underscores(tmp_path):
         (line(target=-1), "line 1: a subject or target is not among"),
         (line(width=128, height=96), "another scale"),
         (line(verb="eat"), "no triplet of HICO-DET's classes"),
+        (line()[:-1] + ', "interactions": []}', "'interactions' is repeated"),
         (line()[:-9], "line 1: .*truncated"),
         (line(image="other.jpg"), "another split"),
         ('[{"image_id": 1, "person_box": [0, 0, 1, 1]}]', "no target's class"),
