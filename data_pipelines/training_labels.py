@@ -48,9 +48,9 @@ def one_box_each(scene: Scene, taxonomy: Taxonomy) -> Scene:
 def _known_verbs(scene: Scene, taxonomy: Taxonomy) -> Bool[np.ndarray, " verbs"]:
     """A verb that a zero-shot split holds out for one of these targets may be done, unlisted."""
     verbs, targets = scene.interactions[:, VERB], scene.interactions[:, TARGET]
-    unseen = taxonomy.pair_mask(taxonomy.unseen or ())[:, scene.classes[targets]].any(axis=1)
+    unseen = taxonomy.pair_mask(taxonomy.unseen or ())[:, scene.classes[targets]]
     unseen[verbs] = False
-    return ~unseen
+    return unseen.sum(axis=1) == 0
 
 
 def rarity(counts: Collection[int]) -> Float[np.ndarray, " verbs"]:

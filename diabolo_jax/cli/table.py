@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import sys
 from argparse import Namespace
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -57,7 +58,7 @@ def run(flags: Namespace) -> None:
         _check_distinct(name, runs)
         is_clear = name == key or names.count(name) == 1
         rows[name if is_clear else str(runs[0].path)] = [each.result for each in runs]
-    print(FORMATS[flags.format](PaperTable.of(rows)), end="")
+    sys.stdout.buffer.write(FORMATS[flags.format](PaperTable.of(rows)).encode(errors="replace"))
 
 
 def _named_paths(argument: str) -> Iterator[tuple[str, Path]]:

@@ -70,7 +70,10 @@ class HicoBenchmark(RoleBenchmark):
             return {"full": full} | {key: full.pop(key) for (key,) in metric.subsets}
 
         others = {name: beside(metric) for name, metric in metrics.items() if name != "full"}
-        unlabelled = {"photos": int(self._unlabelled.sum()), "predictions": self._stray_count}
+        unlabelled: dict[str, object] = {
+            "photos": int(self._unlabelled.sum()),
+            "predictions": self._stray_count,
+        }
         unlabelled |= {key: {"mean": each.mean} for key, each in self._if_left_out.items()}
         facts = {"scenario": self.taxonomy.name.partition("-")[2] or "original"}
         return facts | beside(metrics["full"]) | others | {"without_unlabelled": unlabelled}

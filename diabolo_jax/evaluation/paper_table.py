@@ -14,12 +14,9 @@ from diabolo_jax.evaluation.scores import BENCHMARKS
 Result = Mapping[str, Any]
 """What `--json` and `evaluation.json` hold."""
 
+_KINDS: list[type[RoleBenchmark]] = [RoleBenchmark, *BENCHMARKS.values()]
 COLUMNS = {
-    **{
-        x: keys
-        for each in (RoleBenchmark, *BENCHMARKS.values())
-        for x, keys in each.columns.items()
-    },
+    **{x: keys for each in _KINDS for x, keys in each.columns.items()},
     "Box mAP": "detection.map",
 }
 FACTS = ("split", "scenario", "photos", "boxes")

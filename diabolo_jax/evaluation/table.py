@@ -1,5 +1,7 @@
 """Scores, and comparisons of them, in a terminal of 80 columns."""
 
+import io
+import sys
 from collections.abc import Callable, Mapping
 
 from rich import box
@@ -50,6 +52,8 @@ def print_comparison(comparison: Comparison) -> None:
 
 
 def _console() -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="replace")  # Its encoding may lack ±, or a verb's letters.
     # Verbs and classes are the user's words, and must not be read as markup.
     return Console(markup=False, emoji=False, highlight=False)
 
