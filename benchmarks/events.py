@@ -11,7 +11,9 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
@@ -74,6 +76,13 @@ def tally(found: Sequence[Event], truth: Sequence[Event]) -> Counter[str]:
     return Counter(right=right, found=len(found), true=len(truth))
 
 
+def overlapping(animation: Animation) -> float:
+    """The share of frames in which two figures' boxes have an IoU over 0.1."""
+    frames = (animation.frame(number)[1] for number in range(animation.length))
+    people = ([np.array([x.box]) for x in each if x.label == "person"] for each in frames)
+    return fmean(any(iou(a, b)[0] > 0.1 for a, b in combinations(each, 2)) for each in people)
+
+
 def measure(
     detector: Detector, seeds: range, home: Path, every: int = 1
 ) -> dict[str, Counter[str]]:
@@ -88,7 +97,10 @@ def measure(
         events: list[Event] = []
         results = list(detector.stream(video, every=every, boxes=boxes, on_event=events.append))
         owners = [true_tracks(x.instances, animation.frame(x.frame or 0)[1]) for x in results]
-        counts["events"] += tally([with_true_tracks(x, results, owners) for x in events], truth)
+        scored = tally([with_true_tracks(x, results, owners) for x in events], truth)
+        counts["events"] += scored
+        side = "under" if overlapping(animation) < 0.5 else "over"
+        counts[f"events, where figures overlap for {side} half of the time"] += scored
         for gap in GAPS:
             counts[f"runs, bridging {gap}"] += tally([*merged_runs(results, owners, gap)], truth)
     return counts
@@ -101,12 +113,12 @@ def f1(counts: Counter[str]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="the work folder of `diabolo demo`")
-    parser.add_argument("--seeds", type=int, nargs=2, default=(100, 140), metavar=("FROM", "TO"))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(200, 260), metavar=("FROM", "TO"))
     parser.add_argument("--every", type=int, default=1)
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as home:
         counts = measure(Detector.load(flags.model), range(*flags.seeds), Path(home), flags.every)
-    for name, each in counts.items():
+    for name, each in sorted(counts.items()):
         print(f"{name}: F1 {f1(each):.1f}, {dict(each)}")
 
 

@@ -43,6 +43,7 @@ def crowd(frames: int) -> Iterator[PaddedPredictions]:
         triplets[np.arange(PEOPLE)[:, None], roles, 0] = rng.normal(
             (0.8,) * 3 + (0.3,), 0.1, roles.shape
         )
+        triplets[PEOPLE:] = 0
         yield PaddedPredictions(
             Detections(np.c_[corners, np.add(corners, (60, 160))], classes, scores),
             Triplets(np.zeros((SLOTS, len(H2O.verbs)), np.float32), targets, triplets),

@@ -117,10 +117,10 @@ def _role_rows(
     threshold: ArrayLike,
 ) -> Iterator[Row]:
     """A row for each target, with the best instrument. One without a target only if it is alone."""
-    subjects = np.flatnonzero(kept)
+    subjects = np.flatnonzero(kept & triplets.scores.any((1, 2)))
     targets = triplets.targets[subjects]
-    scores = triplets.scores[subjects] * np.append(kept, True)[targets]
-    passing = np.nonzero(_passes(scores, threshold))
+    scores = triplets.scores[subjects] * np.append(kept, True).take(targets)
+    passing = np.unravel_index(np.flatnonzero(_passes(scores, threshold)), scores.shape)
     by_verb: dict[tuple[int, int], dict[int, float]] = defaultdict(dict)
     columns = *passing[:2], targets[passing], scores[passing]
     for at, role, target, score in zip(*(each.tolist() for each in columns), strict=True):

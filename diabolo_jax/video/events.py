@@ -1,7 +1,7 @@
 """From each frame's triplets between tracks to events that have a start and an end.
 
 It is a CUSUM test on time. Seconds in which a triplet holds count for its event, and those in which
-it does not count against. While its subject or target is out of sight, nothing counts.
+it does not count against. While its subject is out of sight, nothing counts.
 """
 
 import math
@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 BEGIN_SECONDS, END_SECONDS = 0.5, 1.0
 """How far one side must lead. It always takes two frames."""
+TARGET_UNSEEN = 0.5
+"""How much a frame counts against an event if it lacks the target, and the verb too."""
 TIE = 1e-5
 """Times are rounded."""
 
@@ -139,14 +141,18 @@ class Events:
                 subject, _, target = key
                 labels = views[subject].label, None if target is None else views[target].label
                 self.runs[key] = Run(time, time, *labels, self._first_seen[subject] == time)
-        ended = []
+        ended, doing = [], {key[:2] for key in sightings}
         for key, run in self.runs.items():
-            view, target = views.get(key[0]), key[2]
-            if view and (target is None or target in views):
-                # A verb without a target is read from the body alone.
-                is_clear = target is not None or not view.at_edge
-                if not run.count(sightings.get(key), time, view.seconds, is_clear):
-                    ended.append(key)
+            subject, verb, target = key
+            if not (view := views.get(subject)):
+                continue
+            seconds = view.seconds
+            if target is not None and target not in views:
+                seconds *= 0 if (subject, verb) in doing else TARGET_UNSEEN
+            # A verb without a target is read from the body alone.
+            is_clear = target is not None or not view.at_edge
+            if not run.count(sightings.get(key), time, seconds, is_clear):
+                ended.append(key)
         return self._end(ended)
 
     def _end(self, keys: list[Key]) -> list[Event]:
