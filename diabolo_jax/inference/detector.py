@@ -16,6 +16,7 @@ from diabolo_jax.inference.frames import Photo, as_video, frame_of, frames_in, n
 from diabolo_jax.inference.given import Boxes, from_file, from_instances
 from diabolo_jax.inference.inputs import find_files, is_video
 from diabolo_jax.inference.result import Result
+from diabolo_jax.inference.tracking import with_tracks
 from diabolo_jax.settings import Thresholds
 from diabolo_jax.video.events import Event
 
@@ -127,8 +128,6 @@ class Detector:
             raise UserError(f"every must be a whole number, 1 or more, not {every!r}.")
         if fps is not None and (live or not isinstance(fps, Real) or not 0 < fps < float("inf")):
             raise UserError(f"fps must be above 0, not {fps!r}. Live frames need none.")
-        from diabolo_jax.inference.tracking import with_tracks  # It imports SciPy.
-
         if isinstance(inputs, list | tuple) and len(inputs) == 1 and is_address(inputs[0]):
             inputs = inputs[0]
         thresholds, run = self._for_call(threshold), self._predictor.results

@@ -100,6 +100,8 @@ def as_video(images: Iterable[Photo], every: int, fps: float | None) -> Iterator
 
 def newest_frames(source: str | Iterable[Photo], every: int) -> Iterator[Frame | UserError]:
     """Of a camera, a stream or an iterator. Those that come while one is in use are dropped."""
+    import scipy.optimize  # noqa: F401 - Or else the first frame would wait for the tracker's import.
+
     from data_pipelines.media import live
 
     if not isinstance(source, str):

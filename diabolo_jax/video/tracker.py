@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from PIL import Image
-from scipy.optimize import linear_sum_assignment
 
 from data_pipelines.scene import NONE
 from diabolo_jax.video.motion import Coordinates, Motion, coordinates, sizes
@@ -144,6 +143,8 @@ def _assign(
     sure: Bool[np.ndarray, " boxes"],
     weights: Float[np.ndarray, " tracks"],
 ) -> Int[np.ndarray, "2 matches"]:
+    from scipy.optimize import linear_sum_assignment  # Slow to import, and photos need none.
+
     matches = []
     for turn, most in ((sure, NEW_TRACK), (~sure, FAINT_BOX)):
         gains = (most - costs).clip(0) * np.outer(weights, turn)
