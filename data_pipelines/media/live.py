@@ -26,12 +26,15 @@ STALL_SECONDS = 5.0
 """A stream that is silent for this long has dropped."""
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 2.0
 """Seconds between attempts to reconnect."""
+CATCH_UP_SECONDS = 0.2
+"""For decoding the frames that piled up while a stream was being opened."""
 OPTIONS = {
     "format_whitelist": f"{videos.FORMATS},rtsp,mpjpeg,mjpeg,jpeg_pipe",
     "protocol_whitelist": "http,https,httpproxy,tcp,tls,rtp,udp",
     "max_pixels": str(photos.MAX_PIXELS),
     "rtsp_flags": "prefer_tcp",
-    "analyzeduration": "100000",  # Microseconds, during which frames would pile up.
+    "analyzeduration": "100000",  # Microseconds.
+    "fpsprobesize": "0",
     "tls_verify": "1",
     "ca_file": ssl.get_default_verify_paths().cafile or "",
 }
@@ -46,6 +49,8 @@ class Newest(Generic[T]):
         self.closed = threading.Event()
         self.is_lossless = False
         """If so, an item waits for the one before to be taken."""
+        self.not_before = 0.0
+        """Nothing is taken until then, by `time.monotonic`."""
         self._changed, self._is_over = threading.Condition(), False
         self._items: list[T] = []
         self._error: BaseException | None = None
@@ -58,6 +63,7 @@ class Newest(Generic[T]):
             while True:
                 with self._changed:
                     self._changed.wait_for(lambda: self._items or self._is_over)
+                    self._changed.wait_for(lambda: False, self.not_before - time.monotonic())
                     taken, self._items = self._items, []
                     self._changed.notify()
                 if not taken:
@@ -132,6 +138,7 @@ class _Source:
         with av.open(self._address, options=options, timeout=timeout, **videos.LENIENT) as source:
             # What has a size is a file on a server, which would otherwise be skipped through.
             self._newest.is_lossless = (source.size or 0) > 0
+            self._newest.not_before = time.monotonic() + CATCH_UP_SECONDS
             stream, display = videos.picture_of(source), None
             decoder = videos.Decoder(source, stream)
             for decoded in decoder.decode():
