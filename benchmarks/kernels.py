@@ -16,7 +16,16 @@ from benchmarks.versus.workloads import ROWS
 from benchmarks.waits import medians
 from data_pipelines.datasets.h2o.taxonomy import H2O
 from diabolo_jax.models.diabolo import Diabolo
-from diabolo_jax.ops import batch_norm, depthwise, expansion, focal_loss, max_pool, pointwise, stem
+from diabolo_jax.ops import (
+    batch_norm,
+    depthwise,
+    expansion,
+    focal_loss,
+    max_pool,
+    pointwise,
+    split,
+    stem,
+)
 from diabolo_jax.process import tune_allocator
 from diabolo_jax.settings import ModelSettings, Settings
 
@@ -28,6 +37,7 @@ KERNELS = {
     "gate": pointwise.gated_pointwise_conv,
     "max_pool": max_pool.max_pool,
     "pointwise": pointwise.pointwise_conv,
+    "split": split.split,
     "stem": stem.stem_conv,
 }
 

@@ -16,8 +16,9 @@ from typing import Any, NoReturn
 
 import platformdirs
 
-M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
-MAX_CORES_AN_ARENA = 4
+MALLOPT = {"MALLOC_TRIM_THRESHOLD_": -1, "MALLOC_MMAP_MAX_": -4, "MALLOC_ARENA_MAX": -8}
+"""glibc's number for the setting that each variable makes."""
+MAX_CORES_AN_ARENA = 16
 
 
 class Terminated(KeyboardInterrupt):
@@ -82,16 +83,31 @@ def tune_process() -> None:
     tune_allocator()
 
 
+def allocator_settings() -> dict[str, int]:
+    """Or else glibc maps a step's gigabytes of scratch memory anew, and faults them in.
+
+    Only its first arena can keep so large a block, but on many cores threads would queue for it.
+    """
+    arenas = {} if has_many_cores() else {"MALLOC_ARENA_MAX": 1}
+    return {"MALLOC_TRIM_THRESHOLD_": -1, "MALLOC_MMAP_MAX_": 0} | arenas
+
+
+def has_many_cores() -> bool:
+    return (os.cpu_count() or 1) > MAX_CORES_AN_ARENA
+
+
 def tune_allocator() -> None:
-    """Or else glibc maps a step's gigabytes of scratch memory anew, and faults them in."""
-    if platform.libc_ver()[0] != "glibc":
-        return
-    libc = ctypes.CDLL(None)
-    libc.mallopt(M_MMAP_MAX, 0)
-    libc.mallopt(M_TRIM_THRESHOLD, -1)
-    # Only the first arena can keep a large block. On many cores, threads would queue for it.
-    if len(os.sched_getaffinity(0)) <= MAX_CORES_AN_ARENA:
-        libc.mallopt(M_ARENA_MAX, 1)
+    """Settings in the user's environment win."""
+    if platform.libc_ver()[0] == "glibc":
+        for name, value in allocator_settings().items():
+            if name not in os.environ:
+                ctypes.CDLL(None).mallopt(MALLOPT[name], value)
+
+
+def release_freed_memory() -> None:
+    """Compiling a step leaves gigabytes of it, in pieces too small for the step to use."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _unless_abandoned(report: Callable[[Any], object], unraisable: Any) -> None:

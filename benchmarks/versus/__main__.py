@@ -14,6 +14,7 @@ import numpy as np
 from benchmarks.versus.worker import Worker
 from benchmarks.versus.workloads import ROWS, Row
 from diabolo_jax.checkpoints.pretrained import DETR, SIGLIP
+from diabolo_jax.process import allocator_settings
 
 TURNS = 7
 
@@ -63,6 +64,7 @@ def main() -> None:
     names = flags.rows or list(rows)
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     os.environ["JAX_PLATFORMS"] = "cpu" if rows is ROWS["cpu"] else "cuda"
+    os.environ |= {name: str(value) for name, value in allocator_settings().items()}
     peer = [flags.peer_python, "-W", "ignore", "-m", "benchmarks.versus.peer"]
     ratios: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as folder:

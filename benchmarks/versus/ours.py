@@ -30,6 +30,7 @@ from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.models.weights import Weights, weights_of, with_weights
 from diabolo_jax.process import tune_allocator
 from diabolo_jax.settings import ModelSettings, Settings
+from diabolo_jax.training.memory import check_fits
 from diabolo_jax.training.step import initial_state, jit_step
 
 Work = Callable[[], object]
@@ -72,15 +73,17 @@ def predict_with(predictor: Predictor, row: Row) -> Timed:
 def train(row: Row, model: Diabolo, settings: Settings) -> Timed:
     mesh, batch = data_mesh(), training_batch(row, settings)
     packing = Packing.of(model)
-    step = jit_step(model, packing, settings, mesh)
     state = jax.device_put(initial_state(model, packing, settings), replicated(mesh))
+    lowered = jit_step(model, packing, settings, mesh).lower(state, batch)
+    step = lowered.compile()
+    check_fits(step, settings, mesh)
 
     def work() -> object:
         nonlocal state
         state, metrics = step(state, jax.device_put(batch, batch_sharding(mesh)))
         return float(metrics["loss"])
 
-    return work, lambda: step.lower(state, jax.device_put(batch, batch_sharding(mesh)))
+    return work, lambda: lowered
 
 
 def forward(row: Row, model: Diabolo, _settings: Settings) -> Timed:

@@ -14,6 +14,7 @@ import numpy as np
 from flax import nnx
 
 from diabolo_jax.models.weights import Weights, stored_weights, variables
+from diabolo_jax.ops.split import split
 
 Vectors = dict[str, Any]
 """By group: a part of the model, a dot, and `kernels`, `others` or `statistics`."""
@@ -67,9 +68,12 @@ class Packing:
         weights = {}
         for group, vector in vectors.items():
             shapes = self.layout[group]
-            ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
-            for (name, shape), part in zip(
-                shapes.items(), arrays.split(vector, ends[:-1]), strict=True
-            ):
+            sizes = tuple(math.prod(shape) for shape in shapes.values())
+            parts = (
+                np.split(vector, np.cumsum(sizes)[:-1])
+                if arrays is np
+                else split(vector, sizes=sizes)
+            )
+            for (name, shape), part in zip(shapes.items(), parts, strict=True):
                 weights[name] = part.reshape(shape)
         return weights

@@ -24,14 +24,19 @@ def _shifts(images: Maps) -> list[Maps]:
     ]
 
 
-@jax.custom_jvp
+@jax.custom_vjp
 def _shifted_sum(images: Maps, kernel: Float[Array, "3 3 3 channels"]) -> Maps:
     terms = map(jnp.multiply, _shifts(images), kernel.reshape(27, -1))
     return sum(terms, jnp.zeros((), images.dtype))
 
 
-_shifted_sum.defjvps(
-    lambda change, _, images, kernel: _plain(change, kernel),
-    lambda change, _, images, kernel: jnp.concatenate(_shifts(images), -1) @ change.reshape(27, -1),
-)
+def _backward(saved: tuple[Maps, Array], gradient: Maps) -> tuple[Maps, Array]:
+    """With the shifts as rows, the product needs neither operand transposed."""
+    images, kernel = saved
+    rows = jax.lax.optimization_barrier(jnp.stack(_shifts(images)).reshape(27, -1))
+    of_kernel = rows @ gradient.reshape(-1, gradient.shape[-1])
+    return jax.vjp(_plain, *saved)[1](gradient)[0], of_kernel.reshape(kernel.shape)
+
+
+_shifted_sum.defvjp(lambda *inputs: (_shifted_sum(*inputs), inputs), _backward)
 stem_conv = Kernel(_plain, cpu=_shifted_sum)

@@ -16,6 +16,7 @@ from data_pipelines.errors import UserError
 from diabolo_jax.checkpoints.packing import Packing
 from diabolo_jax.devices import compute_dtype, data_mesh, on_cpu
 from diabolo_jax.models.diabolo import Diabolo
+from diabolo_jax.process import release_freed_memory
 from diabolo_jax.settings import Settings, TrainSettings
 from diabolo_jax.training.inputs import training_inputs
 from diabolo_jax.training.microbatches import check_batch, possible_microbatches
@@ -108,6 +109,8 @@ def tried_cure(
 
 
 def check_fits(compiled: jax.stages.Compiled, settings: Settings, mesh: Mesh) -> None:
+    """First it gives back the host's memory that compiling took."""
+    release_freed_memory()
     check_need(Need.of(compiled), _room(mesh), settings, mesh)
 
 

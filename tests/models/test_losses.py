@@ -13,6 +13,7 @@ from diabolo_jax.models.efficientdet.detector import DenseOutputs
 from diabolo_jax.models.heads.embedding_losses import pull_loss, push_loss
 from diabolo_jax.models.heads.targets import groups, interaction_targets
 from diabolo_jax.models.interfaces import DetectorOutputs
+from diabolo_jax.ops.padding import FEW
 from diabolo_jax.settings import LossSettings, ModelSettings, Settings
 from tests.data_pipelines.made_up import BALL, CUT, HOLD, KNIFE, PERSON, SIT, TAXONOMY
 from tests.labels import make_labels, stack
@@ -116,6 +117,20 @@ def test_padding_and_the_order_of_instances_change_nothing():
     _, again = gradients_and_losses(make_labels(BOXES[::-1], [BALL, PERSON] * 2, rows, slots=11))
     assert min(losses.values()) > 0
     assert again == pytest.approx(losses, rel=1e-5)
+
+
+@pytest.mark.parametrize("first", [0, FEW - 2])
+def test_sparing_the_padding_changes_no_loss_or_gradient(first):
+    """The instances follow `first` others, and so lie within the few slots or beyond them."""
+
+    def results(slots):
+        boxes, rows = [[120, 120, 128, 128]] * first + BOXES, [(first, HOLD, first + 3, -1)]
+        labels = make_labels(boxes, [BALL] * first + [PERSON, BALL] * 2, rows, slots=slots)
+        return gradients_and_losses(labels)
+
+    (wanted, losses), (found, again) = results(2 * FEW - 1), results(2 * FEW)
+    assert min(losses.values()) > 0 and again == pytest.approx(losses, rel=1e-5)
+    np.testing.assert_allclose(found.interaction_features, wanted.interaction_features, atol=1e-5)
 
 
 def test_an_unlabelled_person_gives_no_active_loss_and_stays_out_of_push():

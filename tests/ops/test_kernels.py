@@ -19,6 +19,7 @@ from diabolo_jax.ops.fusion import fuse
 from diabolo_jax.ops.max_pool import max_pool
 from diabolo_jax.ops.pointwise import gated_pointwise_conv, pointwise_conv
 from diabolo_jax.ops.remat import remat
+from diabolo_jax.ops.split import split
 from diabolo_jax.ops.stem import stem_conv
 
 TOLERANCES = {"float32": 2e-4, "bfloat16": 3e-2}
@@ -133,6 +134,10 @@ def test_max_pool(form):
 def test_on_a_gpu_a_tied_maximum_passes_its_gradient_on_once():
     gradient = jax.grad(lambda x: max_pool.gpu(x).sum())(np.ones((1, 4, 4, 1), np.float32))
     np.testing.assert_array_equal(gradient[0, ..., 0], np.kron(np.ones((2, 2)), [[1, 0], [0, 0]]))
+
+
+def test_split(assert_same):
+    assert_same(split, (9,), call=lambda f, x: jnp.concatenate(f(x, (2, 0, 4, 3))[::-1]))
 
 
 def test_fusion(assert_same):

@@ -11,6 +11,7 @@ from numpy.random import Generator
 
 from data_pipelines.batch import Labels
 from data_pipelines.errors import UserError
+from data_pipelines.scene import NONE
 from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.models.efficientdet.anchors import ANCHORS_PER_CELL, Anchors
 from diabolo_jax.models.efficientdet.detector import EfficientDet
@@ -36,6 +37,7 @@ from diabolo_jax.models.interfaces import (
     Scores,
 )
 from diabolo_jax.models.layers import OutputLayer
+from diabolo_jax.ops.padding import on_used_slots
 from diabolo_jax.ops.pointwise import pointwise_conv
 from diabolo_jax.settings import ModelSettings, PredictSettings, Settings
 from diabolo_jax.structures import Detections
@@ -117,12 +119,29 @@ class EmbeddingHead(InteractionHead):
         settings: Settings,
         key: Array,
     ) -> dict[str, LossTerm]:
-        regions, targets = features.at(labels.boxes), interaction_targets(labels, self.taxonomy)
-        active, passive, presence, embeddings = self.project(regions.features, regions.shapes)
-        matched = match(regions.anchors, labels, self.settings.anchors_per_instance).best
+        anchors = features.at(labels.boxes).anchors
+        matched = match(anchors, labels, self.settings.anchors_per_instance).best
         # Where nobody's verbs are known, as after some crops, nor is anything of the objects.
         informative = labels.has_verbs & labels.labelled.any()
-        verb_weights = weights = matched.weights * (labels.is_instance & informative)[:, None]
+        weights = matched.weights * (labels.is_instance & informative)[:, None]
+
+        def on_first(count: int) -> dict[str, LossTerm]:
+            fields = "boxes", "classes", "crowd", "labelled"
+            first = labels._replace(**{name: getattr(labels, name)[:count] for name in fields})
+            return self._losses(features, first, weights[:count], settings)
+
+        return on_used_slots(on_first, (labels.classes != NONE) & informative)
+
+    def _losses(
+        self,
+        features: Features,
+        labels: Labels,
+        weights: Float[Array, "instances anchors"],
+        settings: Settings,
+    ) -> dict[str, LossTerm]:
+        regions, targets = features.at(labels.boxes), interaction_targets(labels, self.taxonomy)
+        active, passive, presence, embeddings = self.project(regions.features, regions.shapes)
+        verb_weights = weights
         if settings.loss.verb_anchors == "interacting":
             verb_weights *= (targets.active.any(1) | targets.passive.any(1))[:, None]
         does, together = (
