@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import math
 import ssl
 import threading
 import time
@@ -141,12 +142,23 @@ class _Source:
             self._newest.not_before = time.monotonic() + CATCH_UP_SECONDS
             stream, display = videos.picture_of(source), None
             decoder = videos.Decoder(source, stream)
-            for decoded in decoder.decode():
+            is_prompt = self._newest.is_lossless or "jpeg" in source.format.name
+            for decoded in decoder.decode() if is_prompt else _fresh(decoder.decode()):
                 display = display or Display(decoded, stream.sample_aspect_ratio)
                 photos.check_size(display.size(decoded))
                 yield decoded, display
             if decoder.damaged:
                 raise UserError("it has stalled, or is damaged")
+
+
+def _fresh(decoded: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
+    """FFmpeg holds a frame until the next begins, so the first after a stall is from before it."""
+    last, usual = time.monotonic(), math.inf
+    for number, frame in enumerate(decoded):
+        gap = time.monotonic() - last
+        if gap < max(CATCH_UP_SECONDS, 3 * usual):
+            yield frame
+        last, usual = last + gap, gap if number else math.inf
 
 
 def _camera(index: int) -> Generator[tuple[av.VideoFrame, Display], None, None]:

@@ -54,6 +54,17 @@ def test_it_reconnects_after_a_stall_a_drop_and_a_refusal(scheme, server, monkey
     assert caplog.text.count("Reconnecting") == 2 and PASSWORD not in caplog.text
 
 
+def test_the_frame_that_a_stall_held_back_is_dropped():
+    connections = iter([[*[grey(50)] * 25, 1, *[grey(100)] * 25]])
+    with serving(rtsp(connections), "rtsp") as address, closing(live.frames(address)) as frames:
+        before = 0.0
+        for frame in frames:
+            if frame.photo().getpixel((0, 0))[0] > 75:
+                break
+            before = frame.time
+    assert frame.time - before > 0.5
+
+
 def test_a_file_on_a_server_loses_no_frame_and_ends(tmp_path):
     content = write_video(tmp_path / "a.mp4", [grey(n) for n in range(30)]).read_bytes()
     head = f"HTTP/1.0 200 OK\r\nContent-Length: {len(content)}\r\n\r\n".encode()
