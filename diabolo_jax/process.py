@@ -73,35 +73,40 @@ def unwinding_on_sigterm() -> Iterator[None]:
         signal.signal(signal.SIGTERM, earlier)
 
 
-def tune_process() -> None:
+def tune_process(training: bool = False) -> None:
     """Call it before JAX is imported. Settings in the user's environment win."""
     compiled = platformdirs.user_cache_path("diabolo") / "compiled"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(compiled))
     logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs what it then raises.
     sys.unraisablehook = partial(_unless_abandoned, sys.unraisablehook)
     gc.set_threshold(100_000)  # Importing and tracing make millions of objects that all live on.
-    tune_allocator()
+    tune_allocator(training)
 
 
-def allocator_settings() -> dict[str, int]:
+def allocator_settings(training: bool = False) -> dict[str, int]:
     """Or else glibc maps a step's gigabytes of scratch memory anew, and faults them in.
 
-    Only its first arena can keep so large a block, but on many cores threads would queue for it.
+    Only the main thread's arena can keep so large a block, so for prediction all threads share it.
+    On many cores they would queue for it, and in training they would cut the block up.
     """
-    arenas = {} if has_many_cores() else {"MALLOC_ARENA_MAX": 1}
+    is_shared = not training and (os.cpu_count() or 1) <= MAX_CORES_AN_ARENA
+    arenas = {"MALLOC_ARENA_MAX": 1} if is_shared else {}
     return {"MALLOC_TRIM_THRESHOLD_": -1, "MALLOC_MMAP_MAX_": 0} | arenas
 
 
-def has_many_cores() -> bool:
-    return (os.cpu_count() or 1) > MAX_CORES_AN_ARENA
-
-
-def tune_allocator() -> None:
+def tune_allocator(training: bool = False) -> None:
     """Settings in the user's environment win."""
     if platform.libc_ver()[0] == "glibc":
-        for name, value in allocator_settings().items():
+        for name, value in allocator_settings(training).items():
             if name not in os.environ:
                 ctypes.CDLL(None).mallopt(MALLOPT[name], value)
+
+
+def run_on_the_calling_thread() -> None:
+    """A CPU's step then has the main thread's arena. Call it before JAX has any array."""
+    import jax
+
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
 def release_freed_memory() -> None:

@@ -20,14 +20,16 @@ TURNS = 7
 
 
 def start(name: str, row: Row, peer: list[str], folder: str) -> dict[str, Worker]:
-    ours = Worker([sys.executable, "-m", "benchmarks.versus.ours", folder, name])
+    allocator = allocator_settings(training=row.work == "train")
+    tuned = ["env", *(f"{key}={value}" for key, value in allocator.items())]
+    ours = Worker([*tuned, sys.executable, "-m", "benchmarks.versus.ours", folder, name])
 
     def command(variant: str) -> list[str]:
         if row.detector == "detr":
             return [*peer[:-1], f"{peer[-1]}_networks", name, variant, DETR.address, SIGLIP.address]
         return [*peer, "time", folder, name, variant]
 
-    return {"ours": ours} | {each: Worker(command(each)) for each in row.peers}
+    return {"ours": ours} | {each: Worker(tuned + command(each)) for each in row.peers}
 
 
 def compare(name: str, row: Row, sides: dict[str, Worker]) -> float:
@@ -64,7 +66,6 @@ def main() -> None:
     names = flags.rows or list(rows)
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     os.environ["JAX_PLATFORMS"] = "cpu" if rows is ROWS["cpu"] else "cuda"
-    os.environ |= {name: str(value) for name, value in allocator_settings().items()}
     peer = [flags.peer_python, "-W", "ignore", "-m", "benchmarks.versus.peer"]
     ratios: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as folder:

@@ -28,7 +28,7 @@ from diabolo_jax.devices import batch_sharding, compiler_options, data_mesh, on_
 from diabolo_jax.inference.predictor import Predictor
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.models.weights import Weights, weights_of, with_weights
-from diabolo_jax.process import tune_allocator
+from diabolo_jax.process import run_on_the_calling_thread
 from diabolo_jax.settings import ModelSettings, Settings
 from diabolo_jax.training.memory import check_fits
 from diabolo_jax.training.step import initial_state, jit_step
@@ -112,8 +112,10 @@ def prepare(folder: str, row: Row) -> Timed:
 
 
 def time_row(folder: str, name: str) -> None:
-    tune_allocator()
-    work, lower = prepare(folder, (ROWS["cpu"] | ROWS["cuda"])[name])
+    row = (ROWS["cpu"] | ROWS["cuda"])[name]
+    if row.work == "train":
+        run_on_the_calling_thread()
+    work, lower = prepare(folder, row)
 
     @cache
     def device_facts() -> dict[str, float]:

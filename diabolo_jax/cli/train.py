@@ -8,7 +8,7 @@ from data_pipelines import records
 from data_pipelines.errors import UserError
 from data_pipelines.storage import location
 from diabolo_jax.config import read_settings
-from diabolo_jax.process import has_many_cores
+from diabolo_jax.process import run_on_the_calling_thread
 from diabolo_jax.settings import Settings
 from diabolo_jax.training.cluster.hosts import Hosts
 from diabolo_jax.training.cluster.place import find_place
@@ -40,13 +40,10 @@ def train(settings: Settings, workdir: str | os.PathLike, hosts: Hosts | None = 
         if hosts.is_first and not (location(workdir) / "model.json").exists():
             records.check(settings.data, (*records.training_streams(settings.data), "evaluation"))
 
-        import jax
-
         from diabolo_jax.training import run
 
-        if has_many_cores() and type(hosts) is Hosts:
-            # A CPU's step then takes its scratch memory in this thread, whose arena keeps it.
-            jax.config.update("jax_cpu_enable_async_dispatch", False)
+        if type(hosts) is Hosts:  # Among several, a step waits for the others.
+            run_on_the_calling_thread()
         run.train(settings, location(workdir), hosts)
 
 
