@@ -18,7 +18,7 @@ ENDINGS = {
     "events": (".csv", ".jsonl", ".ndjson"),
     "label-studio": (".json",),
     "json": (".json",),
-    "rows": (".json", ".pkl", ".pickle"),
+    "rows": (".json", ".pkl", ".pickle", ".jsonl"),
     "report": (".html", ".htm"),
     "sheet": (".jpg", ".png", ".jpeg"),
 }

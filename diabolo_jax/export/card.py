@@ -21,8 +21,8 @@ class _Class(msgspec.Struct):
     positives: int
 
 
-class _Metric(msgspec.Struct):
-    mean: float | None
+class _Metric(msgspec.Struct, frozen=True):
+    mean: float | None = None
     per_class: dict[str, _Class] = {}
 
     @property
@@ -48,9 +48,12 @@ class RecordedScores(msgspec.Struct):
     boxes: str
     split: str
     photos: int
-    agent: _Metric
-    role1: _Metric
-    role2: _Metric
+    agent: _Metric = _Metric()
+    role1: _Metric = _Metric()
+    role2: _Metric = _Metric()
+    full: _Metric = _Metric()
+    rare: _Metric = _Metric()
+    non_rare: _Metric = _Metric()
     detection: _Detection | None = None
 
 
