@@ -25,7 +25,6 @@ from data_pipelines.media import photos
 from data_pipelines.scene import Scene
 from data_pipelines.training_labels import to_labels
 from diabolo_jax.checkpoints.initial import initialise
-from diabolo_jax.checkpoints.text import with_verb_texts
 from diabolo_jax.cli.flags import split_overrides
 from diabolo_jax.config import read_settings
 from diabolo_jax.evaluation.comparison import compare
@@ -125,16 +124,13 @@ def over_pretrained(settings: Settings) -> None:
     streams: Streams = {
         name: records.prepare(settings.data, name) for name in ("interactions", "evaluation")
     }
-    split = streams["interactions"]
-    model = with_verb_texts(
-        Diabolo(settings.model, split.taxonomy, settings.seed), split.dataset.gerunds
-    )
+    model = Diabolo(settings.model, streams["interactions"].taxonomy, settings.seed)
     folds = CrossValidation(CachedFeatures(model, settings, streams))
     for true_boxes, appearance in itertools.product(
         (False, True), (0, settings.predict.appearance)
     ):
-        found, _ = folds.predict(replace(settings.predict, appearance=appearance), true_boxes)
-        scores = score(found, folds.scenes, folds.taxonomy)
+        found = folds.predict(replace(settings.predict, appearance=appearance), true_boxes)
+        scores = score(assemble(found, folds.scenes)[0], folds.scenes, folds.taxonomy)
         print(f"{true_boxes=}, {appearance=}: {scores.agent.mean:.1f} / {scores.role1.mean:.1f}")
 
 

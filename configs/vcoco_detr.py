@@ -18,6 +18,7 @@ def get_config() -> ConfigDict:
     config.data.batch_coco = 0
     config.data.max_instances = 32
     config.data.max_interactions = 64
+    config.loss.lexicon = 1.0
     config.train.steps = 2400
     config.train.optimiser = "adamw"
     config.train.learning_rate = 2e-3

@@ -25,10 +25,12 @@ class DataSettings:
     photos: str = ""
     taxonomy: str = ""
     pairs: str = ""
+    lexicon: str = ""
     records: str = ""
     eval_split: Literal["test", "val", "all", "auto"] = "test"
     """`all` and `auto` are for own labels. Reading a config turns `auto` into one of the others."""
-    split_rule: Literal["balanced", "names"] = "balanced"
+    split_rule: Literal["balanced", "names", "marked"] = "balanced"
+    exhaustive: bool = True
     allow_missing: bool = False
     scenario: Scenario = "original"
     image_size: int = 896

@@ -80,7 +80,23 @@ def load_config(name: str) -> ConfigDict:
 
 
 def read_settings(name: str, overrides: Mapping[str, str]) -> Settings:
-    return _apply(load_config(name).to_dict(), overrides)
+    values = load_config(name).to_dict()
+    detector = overrides.get("detector", values.get("detector"))
+    return _apply(values, (_keys_of(detector) if detector else {}) | dict(overrides))
+
+
+def _keys_of(detector: str) -> dict[str, str]:
+    """Those that follow from the model whose detector takes DETR's place."""
+    from diabolo_jax.checkpoints.metadata import read_metadata
+    from diabolo_jax.checkpoints.reading import locate
+
+    theirs = flatten(asdict(read_metadata(locate(detector)).settings))
+    if theirs["model.detector"] == "detr":
+        raise UserError(
+            f"detector={detector} has none but DETR. Give a model that `custom` trained."
+        )
+    keys = ("model.detector", "data.image_size", "predict.candidates", "predict.nms_iou")
+    return {key: str(theirs[key]) for key in keys} | {"train.freeze": "True"}
 
 
 def override(
@@ -155,20 +171,34 @@ def _checked(key: str, given: Any) -> Any:
 
 def _check_pretrained(settings: Settings) -> None:
     model, data, train = settings.model, settings.data, settings.train
-    if model.is_pretrained != (model.detector == "detr"):
+    is_detr = model.detector == "detr"
+    if model.is_pretrained != (is_detr or bool(settings.detector)):
         raise UserError(
-            "model.detector=detr and model.features=siglip go together, as in vcoco_detr."
+            "model.features=siglip goes with model.detector=detr, as in vcoco_detr, or with "
+            "detector=MODEL, as in finetune."
         )
-    if model.is_pretrained and (data.batch_coco or train.freeze or model.pairing == "embedding"):
+    trains_more = data.batch_coco or train.freeze == is_detr or model.pairing == "embedding"
+    if model.is_pretrained and trains_more:
         raise UserError(
-            "With model.detector=detr only a learned head trains. Set data.batch_coco=0, "
-            "train.freeze=False and model.pairing=learned."
+            "With model.features=siglip only a learned head trains. Set data.batch_coco=0, "
+            f"train.freeze={not is_detr} and model.pairing=learned."
         )
-    if (data.pairs or train.folds) and not model.is_pretrained:
-        raise UserError("data.pairs and train.folds need cached features. Start from vcoco_detr.")
-    if train.folds and settings.init != "none":
+    if (data.pairs or train.folds or settings.loss.lexicon) and not model.is_pretrained:
         raise UserError(
-            f"init={settings.init} may know the photos that a fold holds out. Set train.folds=0."
+            "data.pairs, loss.lexicon and train.folds need cached features. Start from vcoco_detr."
+        )
+    if not data.exhaustive and not model.is_pretrained:
+        raise UserError("A detector that trains needs every box. Set data.exhaustive=True.")
+    if data.lexicon and not settings.loss.lexicon:
+        raise UserError("data.lexicon teaches nothing with loss.lexicon=0. Raise that.")
+    if (
+        model.is_pretrained
+        and settings.init != "none"
+        and (settings.loss.lexicon or train.weight_decay)
+    ):
+        raise UserError(
+            f"init={settings.init} brings its own lexicon, which must stay as it is. "
+            "Start from finetune, or set loss.lexicon=0 and train.weight_decay=0."
         )
     if train.folds == 1:
         raise UserError("train.folds must be 2 or more, or 0 for no cross-validation.")
@@ -177,7 +207,7 @@ def _check_pretrained(settings: Settings) -> None:
 def _check_together(settings: Settings) -> None:
     _check_pretrained(settings)
     dataset = DATASETS[settings.data.dataset]
-    if not settings.train.steps and not dataset.is_label_file:
+    if not (settings.train.steps or dataset.is_label_file or settings.model.is_pretrained):
         raise UserError("train.steps must be above 0. Only own labels get a length chosen.")
     if settings.data.min_scale > settings.data.max_scale:
         raise UserError("data.min_scale must not be above data.max_scale.")

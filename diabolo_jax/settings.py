@@ -43,6 +43,7 @@ class LossSettings:
     layout: float = 1.0
     appearance: float = 0.2
     pairs: float = 1.0
+    lexicon: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ class PredictSettings:
 class Settings:
     seed: int = 0
     init: str = "coco"
+    detector: str = ""
     data: DataSettings = DataSettings()
     model: ModelSettings = ModelSettings()
     loss: LossSettings = LossSettings()

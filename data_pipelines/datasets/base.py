@@ -43,6 +43,8 @@ class Dataset:
     """The dataset that gives a batch its `data.batch_coco` images."""
     gerunds: Mapping[str, str] = MappingProxyType({})
     """Each verb as it follows "a person", for a text encoder. By default, its name."""
+    role_words: Mapping[str, tuple[str, ...]] = MappingProxyType({})
+    """By role, the words that come before its target, where they are not its verb's name."""
     has_verbs = True
     has_scenarios = False
     trains_on_val = False

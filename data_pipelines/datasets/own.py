@@ -61,7 +61,7 @@ def _split_to_score(
 ) -> Literal["val", "test", "all"]:
     """What `data.eval_split=auto` stands for. A model that knows its photos can be given all."""
     marked = {entry.line.split for entry in LabelFile(settings).entries} if settings.labels else ()
-    if "val" in marked:
+    if "val" in marked and not ("test" in marked and settings.split_rule == "marked"):
         return "val"
     if "test" in marked:
         return "test"

@@ -11,7 +11,7 @@ from data_pipelines.errors import UserError
 from data_pipelines.scene import NONE, SUBJECT, TARGET, VERB, Scene
 from data_pipelines.taxonomy import Taxonomy
 
-NO_SCORE = "label files that cannot be split (every photo trains, and there is no score)"
+NO_SCORE = "label files of which no photo is held out (every photo trains)"
 """Among what is dropped, it says that the split is rightly empty."""
 
 

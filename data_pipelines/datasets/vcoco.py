@@ -65,11 +65,20 @@ GERUNDS = {
     "drink": "drinking", "kick": "kicking a ball", "point": "pointing", "read": "reading",
     "snowboard": "snowboarding",
 }
+ROLE_WORDS = {
+    "sit_instr": ("sit on", "sit in"), "ride_instr": ("ride", "ride on"), "look_obj": ("look at",),
+    "jump_instr": ("jump with",), "lay_instr": ("lie on", "lie in", "lay on"),
+    "talk_on_phone_instr": ("talk on",), "work_on_computer_instr": ("work on",),
+    "ski_instr": ("ski on",), "surf_instr": ("surf on",), "skateboard_instr": ("skateboard on",),
+    "drink_instr": ("drink from", "drink with"), "point_instr": ("point at",),
+    "snowboard_instr": ("snowboard on",),
+}
 # fmt: on
 
 
 class Vcoco(Dataset):
     gerunds = GERUNDS
+    role_words = ROLE_WORDS
     taxonomy = VCOCO
     trains_on_val = True
     benchmark = Benchmark(

@@ -1,6 +1,7 @@
 """The weights that a run starts from: the `init` key."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,22 +9,26 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
+from data_pipelines.datasets import DATASETS
 from data_pipelines.datasets.coco import COCO_CLASSES
 from data_pipelines.errors import UserError
 from data_pipelines.taxonomy import Taxonomy
 from data_pipelines.training_photos import TrainingPhotos
+from data_pipelines.words import plain, role_words
 from diabolo_jax.checkpoints import published
 from diabolo_jax.checkpoints.effdet import from_effdet, from_timm
 from diabolo_jax.checkpoints.metadata import GENERATIONS
-from diabolo_jax.checkpoints.reading import locate, read_checkpoint
+from diabolo_jax.checkpoints.reading import Checkpoint, locate, read_checkpoint
 from diabolo_jax.checkpoints.recall import learned_by
 from diabolo_jax.checkpoints.torch_file import read_torch_file
 from diabolo_jax.models.diabolo import Diabolo
-from diabolo_jax.models.weights import Weights, variables, with_weights
+from diabolo_jax.models.weights import Weights, variables, weights_of, with_weights
+from diabolo_jax.settings import Thresholds
 
 OutputNames = Mapping[str, Sequence[str | None]]
 """For each `Axis`, what its positions stand for."""
 
+CLASS_VECTORS = "head/spatial/classes/kernel"
 COCO_SLOTS: dict[int, Sequence[str | None]] = {
     80: list(COCO_CLASSES.values()),
     90: [COCO_CLASSES.get(slot + 1) for slot in range(90)],
@@ -38,10 +43,31 @@ class Initialised(NamedTuple):
     random: str
     """What of the detector has got no trained weights, if anything."""
     learned: TrainingPhotos = TrainingPhotos()
+    lexicon: tuple[str, ...] = ()
+    new_verbs: tuple[str, ...] = ()
+    """Those of a head over SigLIP that have got no weights."""
+    thresholds: Thresholds | None = None
+    """An earlier model's, if they suit this one."""
 
 
-def initialise(model: Diabolo, init: str) -> Initialised:
-    """Give a freshly made model the weights that `init` names."""
+def initialise(model: Diabolo, init: str, detector: str = "") -> Initialised:
+    """Give a freshly made model the weights that `init` names, and the detector of `detector`."""
+    start = _from_init(model, init)
+    if not detector:
+        return start
+    earlier = read_checkpoint(detector)
+    taken = _detector_of(earlier, start.model, _origin(detector, earlier))
+    instances = earlier.metadata.thresholds.instances
+    return start._replace(
+        model=taken.model,
+        origin=f"{taken.origin}{GENERATIONS}{start.origin}",
+        random=taken.random,
+        learned=start.learned | learned_by(earlier.metadata),
+        thresholds=replace(start.thresholds or Thresholds(), instances=instances),
+    )
+
+
+def _from_init(model: Diabolo, init: str) -> Initialised:
     detector = model.settings.detector
     if init == "none" and model.settings.is_pretrained:
         origin = "none: a new head on DETR, which saw most of V-COCO's test photos, and SigLIP 2"
@@ -69,21 +95,63 @@ def initialise(model: Diabolo, init: str) -> Initialised:
 
 def _from_model(model: Diabolo, init: str) -> Initialised:
     earlier = read_checkpoint(init)
-    data = earlier.metadata.settings.data
-    origin = (
-        f"{init}, trained for {earlier.step} steps on {data.dataset} with {data.eval_split} "
-        f"held out{GENERATIONS}{earlier.metadata.origin}"
-    )
-    weights, names = earlier.weights, _names(earlier.metadata.taxonomy)
-    learned = learned_by(earlier.metadata)
+    origin, learned = _origin(init, earlier), learned_by(earlier.metadata)
     if earlier.metadata.settings.model.is_pretrained != model.settings.is_pretrained:
         raise _mismatch(model, "the detector", origin)
+    if model.settings.is_pretrained:
+        return _head_of(earlier, model, origin)._replace(learned=learned)
     if type(earlier.module().head) is type(model.head):
-        return _transfer(model, weights, names, origin)._replace(learned=learned)
-    detector = {name: value for name, value in weights.items() if name.startswith("detector/")}
-    start = _transfer(model, detector, {"classes": names["classes"]}, origin)
+        names = _names(earlier.metadata.taxonomy)
+        return _transfer(model, earlier.weights, names, origin)._replace(learned=learned)
+    start = _detector_of(earlier, model, origin)
     notes = [*start.notes, "Only the detector is taken: the heads differ."]
     return start._replace(notes=notes, learned=learned)
+
+
+def _origin(name: str, earlier: Checkpoint) -> str:
+    data = earlier.metadata.settings.data
+    return (
+        f"{name}, trained for {earlier.step} steps on {data.dataset} with {data.eval_split} "
+        f"held out{GENERATIONS}{earlier.metadata.origin}"
+    )
+
+
+def _detector_of(earlier: Checkpoint, model: Diabolo, origin: str) -> Initialised:
+    weights = {k: v for k, v in earlier.weights.items() if k.startswith("detector/")}
+    return _transfer(model, weights, {"classes": earlier.metadata.taxonomy.classes}, origin)
+
+
+def _head_of(earlier: Checkpoint, model: Diabolo, origin: str) -> Initialised:
+    """A verb keeps its weights under any of its words, if the earlier one has its roles."""
+    metadata, ours, theirs = earlier.metadata, model.taxonomy, earlier.metadata.taxonomy
+    by_words = {plain(verb.name): verb for verb in theirs.verbs}
+    words = role_words(theirs, DATASETS.get(metadata.settings.data.dataset).role_words)
+    for role, its in zip(theirs.roles, words, strict=True):
+        by_words |= {} if role.slot else dict.fromkeys(its, theirs.verbs[role.verb])
+    same = {
+        verb.name: old.name
+        for verb in ours.verbs
+        if (old := by_words.get(plain(verb.name)))
+        and min(len(old.roles), 1) <= len(verb.roles) <= len(old.roles)
+    }
+    verbs = tuple(replace(verb, name=same.get(verb.name, "")) for verb in ours.verbs)
+    is_new = {name: name.casefold() not in _folded(theirs.classes) for name in ours.classes}
+    classes = tuple(
+        theirs.subjects[0] if is_new[name] and name in ours.subjects else name
+        for name in ours.classes
+    )
+    # The spatial branch has learned to do without an object's class, as a vector of zeros.
+    blank = {CLASS_VECTORS: 0 * weights_of(model)[CLASS_VECTORS]} if metadata.lexicon else {}
+    weights = {k: v for k, v in earlier.weights.items() if k.startswith("head/")}
+    asked = _names(replace(ours, classes=classes, verbs=verbs))
+    model = _transfer(with_weights(model, blank), weights, _names(theirs), origin, asked).model
+    new = tuple(name for name in ours.verb_indices if name not in same)
+    kinds = ("keep what they learned", tuple(same)), ("start from their words", new)
+    notes = [f"Verbs that {how}: {', '.join(names)}" for how, names in kinds if names]
+    thresholds = replace(metadata.thresholds, by_verb={})
+    return Initialised(
+        model, origin, notes, "", TrainingPhotos(), metadata.lexicon, new, thresholds
+    )
 
 
 def _from_effdet_file(model: Diabolo, path: Path, origin: str) -> Initialised:
@@ -111,14 +179,25 @@ def _names(taxonomy: Taxonomy) -> OutputNames:
     return {"classes": taxonomy.classes, "verbs": verbs, "roles": roles}
 
 
-def _transfer(model: Diabolo, weights: Weights, theirs: OutputNames, origin: str) -> Initialised:
+def _transfer(
+    model: Diabolo,
+    weights: Weights,
+    theirs: OutputNames,
+    origin: str,
+    ours: OutputNames | None = None,
+) -> Initialised:
     """Classes, verbs and roles that both sides name keep their weights; the rest start afresh."""
-    fresh, ours = variables(model), _names(model.taxonomy)
+    fresh, ours = variables(model), ours or _names(model.taxonomy)
     taken = {}
     for name, value in weights.items():
-        axis = getattr(fresh.get(name), "axis", None)
-        if axis and value.shape[:-1] == fresh[name].shape[:-1]:
-            value = _by_name(value, theirs[axis], fresh[name].get_value(), ours[axis])
+        axis = getattr(fresh.get(name), "axis", None) or ()
+        axes = (axis,) if isinstance(axis, str) else axis
+        if axes and value.shape[: -len(axes)] == fresh[name].shape[: -len(axes)]:
+            places = [_places(theirs[each], ours[each]) for each in axes]
+            here, there = (np.ix_(*side) for side in zip(*places, strict=True))
+            merged = fresh[name].get_value().copy()
+            merged[..., *here] = value[..., *there]
+            value = merged
         if name not in fresh or value.shape != fresh[name].shape:
             raise _mismatch(model, name, origin)
         taken[name] = np.ascontiguousarray(value)
@@ -137,14 +216,11 @@ def _random(theirs: OutputNames, taxonomy: Taxonomy) -> str:
     return f"the detector of {', '.join(new)}" if new else ""
 
 
-def _by_name(
-    value: np.ndarray, theirs: Sequence[str | None], fresh: np.ndarray, ours: Sequence[str | None]
-) -> np.ndarray:
-    merged, places = fresh.copy(), {name: place for place, name in enumerate(_folded(theirs))}
-    for index, name in enumerate(_folded(ours)):
-        if name in places:
-            merged[..., index] = value[..., places[name]]
-    return merged
+def _places(theirs: Sequence[str | None], ours: Sequence[str | None]) -> tuple[list[int], ...]:
+    """Of the names that both have: among ours, and among theirs."""
+    there = {name: place for place, name in enumerate(_folded(theirs))}
+    shared = {here: there[name] for here, name in enumerate(_folded(ours)) if name in there}
+    return list(shared), list(shared.values())
 
 
 def _folded(names: Sequence[str | None]) -> list[str | None]:

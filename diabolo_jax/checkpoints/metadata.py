@@ -46,6 +46,8 @@ class Metadata:
     format: int = FORMAT
     learned: TrainingPhotos | None = None
     """With what its `init` had learned. Version 0.1.0 kept none: see `recall`."""
+    lexicon: tuple[str, ...] = ()
+    """The words of each entry of the head's lexicon, without which it takes no new phrase."""
 
     @property
     def shapes(self) -> Shapes:

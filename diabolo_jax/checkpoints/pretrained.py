@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from data_pipelines.datasets.coco import COCO_CLASSES
+from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.checkpoints import hub, transformers
 from diabolo_jax.settings import ModelSettings
 
@@ -52,6 +54,18 @@ def pretrained_weights(settings: ModelSettings) -> dict[str, np.ndarray]:
         for (part, network), path in zip(used.items(), paths, strict=True)
         for name, tensor in network.read(path).items()
     }
+
+
+def pooling_weights() -> dict[str, np.ndarray]:
+    """All that is needed of them once a photo is encoded."""
+    tensors = transformers.read_image_tower(fetch(SIGLIP)[0], part="head.")
+    return {f"features/pretrained/{name}": tensor for name, tensor in tensors.items()}
+
+
+def unfindable(settings: ModelSettings, taxonomy: Taxonomy) -> list[str]:
+    """DETR finds only the classes that are named as COCO's are."""
+    names = taxonomy.classes if settings.detector == "detr" else ()
+    return [name for name in names if name.casefold() not in COCO_CLASSES.values()]
 
 
 def fetch(*wanted: Network) -> list[Path]:

@@ -16,6 +16,7 @@ PATHS: dict[str, Any] = {
 }
 """Each `data` key that takes free text, and its default. A dataset's name is a registered word."""
 PUBLIC_INITS = ("none", "imagenet", "coco")
+SHIPPED = "pretrained"
 EARLIER_MODEL = re.compile(r"(?P<model>.*), (?P<training>trained for \d+ steps on [\w ]+)", re.S)
 
 
@@ -34,10 +35,14 @@ def for_publishing(metadata: Metadata, step: int) -> Metadata:
 
 
 def without_paths(settings: Settings) -> Settings:
-    is_public = settings.init in PUBLIC_INITS or hub.ADDRESS.fullmatch(settings.init)
+    def public(name: str) -> str:
+        is_public = name in ("", SHIPPED, *PUBLIC_INITS) or hub.ADDRESS.fullmatch(name)
+        return name if is_public else "local"
+
     return replace(
         settings,
-        init=settings.init if is_public else "local",
+        init=public(settings.init),
+        detector=public(settings.detector),
         data=replace(settings.data, allow_missing=False, **PATHS),
     )
 
@@ -45,6 +50,7 @@ def without_paths(settings: Settings) -> Settings:
 def _public_origin(origin: str) -> str:
     """Only wording that is known to be harmless is kept."""
     if earlier := EARLIER_MODEL.fullmatch(origin):
-        name = earlier["model"] if hub.ADDRESS.fullmatch(earlier["model"]) else "an earlier model"
+        is_public = earlier["model"] == SHIPPED or hub.ADDRESS.fullmatch(earlier["model"])
+        name = earlier["model"] if is_public else "an earlier model"
         return f"{name}, {earlier['training']}"
     return origin if origin.partition(": ")[0] in PUBLIC_INITS else "a file of effdet weights"

@@ -42,14 +42,16 @@ def read_detr(path: Path) -> Tensors:
     return tensors
 
 
-def read_image_tower(path: Path) -> Tensors:
-    tensors = dict(_read(path, "vision_model.", SIGLIP_NAMES))
+def read_image_tower(path: Path, part: str = "") -> Tensors:
+    """`part` is all of it, or `head.`."""
+    tensors = dict(_read(path, f"vision_model.{part}", SIGLIP_NAMES))
     for ours, theirs in (("kernel", "weight"), ("bias", "bias")):
         parts = np.split(tensors.pop(f"head/attention/in_proj_{theirs}"), 3)
-        for name, part in zip("qkv", parts, strict=True):
-            tensors[f"head/attention/{name}_proj/{ours}"] = np.ascontiguousarray(part.T)
-    patches = tensors["patch_embedding/kernel"]
-    tensors["patch_embedding/kernel"] = patches.reshape(-1, patches.shape[-1])
+        for name, third in zip("qkv", parts, strict=True):
+            tensors[f"head/attention/{name}_proj/{ours}"] = np.ascontiguousarray(third.T)
+    if not part:
+        patches = tensors["patch_embedding/kernel"]
+        tensors["patch_embedding/kernel"] = patches.reshape(-1, patches.shape[-1])
     return tensors | {"head/probe": tensors["head/probe"].ravel()}
 
 

@@ -19,9 +19,9 @@ from data_pipelines.errors import UserError
 from data_pipelines.media.addresses import check_address, is_address
 from diabolo_jax.cli import streams
 from diabolo_jax.cli.drawing import Drawing
+from diabolo_jax.cli.loading import load_detector
 from diabolo_jax.files import is_stdout, is_stream, only_new, replacing
 from diabolo_jax.inference.detector import Detector
-from diabolo_jax.inference.given import boxes_for_files
 from diabolo_jax.inference.inputs import find_files, is_video
 from diabolo_jax.inference.result import Result
 from diabolo_jax.process import stdout_is_unread
@@ -46,8 +46,7 @@ def run(flags: Namespace) -> None:
     faults = Faults()
     files = _find_inputs(flags, faults)
     _check(flags, files)
-    detector = Detector.load(flags.model)
-    boxes = flags.boxes and boxes_for_files(flags.boxes, detector.taxonomy, files, _say)
+    detector, boxes = load_detector(flags, files, _say)
     if flags.output and flags.format == "label-studio":
         _write_labelling_config(flags.output, detector)
     events = flags.events and streams.EventFile(flags.events)

@@ -19,8 +19,8 @@ from diabolo_jax.inference.inputs import find_files
 
 MODELS = ("model", "first", "second")
 OF_A_MODEL = (FILE, TENSORS, METRICS, "checkpoints")
-RELEASES = ("coco", "v-coco", "h2o")
-DATA_PATHS = ("root", "labels", "photos", "taxonomy", "pairs")
+RELEASES = ("coco", "v-coco", "h2o", "hico", "hico_20160224_det", "hicodet")
+DATA_PATHS = ("root", "labels", "photos", "taxonomy", "pairs", "lexicon")
 
 
 def refuse_input(output: Path, flags: Namespace) -> None:
@@ -38,7 +38,7 @@ def _inputs(flags: Namespace) -> Iterator[Path]:
     """A folder among them stands for all that is in it."""
     given = vars(flags)
     yield from flags.imports
-    files = {"config", "instances", "interactions", "rows"}.difference(flags.outputs)
+    files = {"config", "instances", "interactions", "rows", "find_file"}.difference(flags.outputs)
     yield from (Path(given[name]).expanduser() for name in files if given.get(name))
     for path in given.get("inputs", ()):
         yield from (Path(each) for each in find_files(Path(path)) if isinstance(each, str))
@@ -65,9 +65,8 @@ def _of_dataset(data: DataSettings) -> Iterator[Path]:
     # Where a registered dataset keeps its files is not known, so all of its root is an input.
     folders = RELEASES if data.dataset in DATASETS.built_in else ("",)
     yield from (Path(data.root, name).expanduser() for name in folders)
-    yield from (
-        Path(name).expanduser() for name in (data.labels, data.taxonomy, data.pairs) if name
-    )
+    files = data.labels, data.taxonomy, data.pairs, data.lexicon
+    yield from (Path(name).expanduser() for name in files if name)
     with suppress(UserError, OSError):
         yield from (entry.photo for entry in LabelFile(data).entries)
 

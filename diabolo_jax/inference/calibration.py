@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import logit
+from scipy.special import expit, logit
 
+from diabolo_jax.inference.split import PhotoPredictions
 from diabolo_jax.inference.thresholds import FEWEST_HITS, Candidates
 from diabolo_jax.settings import PredictSettings
 
@@ -29,10 +30,23 @@ def calibrated(
     )
 
 
+def rescaled(photo: PhotoPredictions, settings: PredictSettings) -> PhotoPredictions:
+    """Uncalibrated predictions, as the model gives them under these settings."""
+    verbs, triplets = _logits(photo.agent_scores), _logits(photo.triplet_scores)
+    return photo._replace(
+        agent_scores=expit(settings.verb_slope * verbs + settings.verb_offset),
+        triplet_scores=expit(settings.triplet_slope * triplets + settings.triplet_offset),
+    )
+
+
+def _logits(scores: np.ndarray) -> np.ndarray:
+    return logit(scores.astype(float).clip(0, 1 - 1e-7))
+
+
 def _platt(candidates: Candidates) -> tuple[float, float]:
     counted = candidates.scores >= LEAST_SCORE
     hits = candidates.hits[counted]
-    logits = logit(candidates.scores[counted].astype(float).clip(0, 1 - 1e-7))
+    logits = _logits(candidates.scores[counted])
     if min(hits.sum(), (~hits).sum()) < FEWEST_HITS:
         return 1.0, 0.0
 

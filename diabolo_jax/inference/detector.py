@@ -42,8 +42,8 @@ class Detector:
 
     def __init__(self, predictor: "Predictor") -> None:
         self._predictor = predictor
-        self.taxonomy = predictor.metadata.taxonomy
-        self.thresholds = predictor.metadata.thresholds
+        self.taxonomy, self.thresholds = predictor.taxonomy, predictor.thresholds
+        self.readings = dict(predictor.phrases.readings if predictor.phrases else {})
 
     @property
     def thresholds(self) -> Thresholds:
@@ -54,11 +54,23 @@ class Detector:
         self._thresholds = _as_thresholds(value)
 
     @classmethod
-    def load(cls, model: str | os.PathLike) -> Self:
-        """From a work folder, an export, or hf://OWNER/NAME."""
+    def load(
+        cls,
+        model: str | os.PathLike = "pretrained",
+        *,
+        find: Iterable[str] | None = None,
+        classes: Iterable[str] = (),
+    ) -> Self:
+        """From `pretrained`, a work folder, an export, or hf://OWNER/NAME.
+
+        With `find` it reports only those phrases, and `readings` says how it read each. They may
+        name `classes` that the model lacks, whose boxes you give.
+        """
         from diabolo_jax.inference.predictor import Predictor  # It imports JAX.
 
-        return cls(Predictor.load(model))
+        if (classes := [classes] if isinstance(classes, str) else [*classes]) and find is None:
+            raise UserError("`classes` are for phrases to name. Add `find`, or drop them.")
+        return cls(Predictor.load(model, find, classes))
 
     def module(self) -> "Diabolo":
         """The Flax module with its weights. Changing it leaves this detector as it is."""

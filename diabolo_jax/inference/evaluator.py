@@ -24,11 +24,14 @@ from diabolo_jax.evaluation.report import Boxes, write_report
 from diabolo_jax.evaluation.scores import Scores, score
 from diabolo_jax.evaluation.table import print_scores
 from diabolo_jax.files import write_json
+from diabolo_jax.inference.phrases.reading import Query
+from diabolo_jax.inference.phrases.selection import Phrases
 from diabolo_jax.inference.predictor import LetterboxedImage, Predictor
 from diabolo_jax.inference.reliability import Reliability
 from diabolo_jax.inference.split import PhotoPredictions, assemble, given_boxes, trim, true_boxes
 from diabolo_jax.inference.thresholds import Candidates, candidates
-from diabolo_jax.settings import Settings
+from diabolo_jax.inference.unboxed import of_boxed
+from diabolo_jax.settings import Settings, Thresholds
 
 USUAL_SLOTS = 100
 """For given boxes. Only a batch with a more crowded photo is padded further."""
@@ -46,7 +49,7 @@ class Evaluation:
 
     @cached_property
     def reliability(self) -> dict[str, Reliability]:
-        taxonomy, thresholds = self.scores.taxonomy, self.evaluator.metadata.thresholds
+        taxonomy, thresholds = self.scores.taxonomy, self.evaluator.thresholds
         if not taxonomy.verbs:
             return {}
         thresholds = thresholds if self.boxes == "own" else thresholds.for_given_boxes()
@@ -100,18 +103,18 @@ class Evaluator:
 
     def __init__(self, checkpoint: Checkpoint, settings: Settings, records: Records) -> None:
         self.metadata, self.step = checkpoint.metadata, checkpoint.step
-        ours, theirs = self.metadata.taxonomy, records.taxonomy
-        if (ours.classes, ours.verbs) != (theirs.classes, theirs.verbs):
-            raise UserError(
-                f"The model's classes and verbs ({ours.name}) are not those of the labels "
-                f"({theirs.name}). Use the data.dataset and data.scenario of its training."
-            )
-        self.records, self.scenes, self.predictor = records, records.scenes(), Predictor(checkpoint)
+        self.records, self.scenes = records, records.scenes()
+        self.predictor = Predictor(checkpoint, _phrases(checkpoint, records))
         self.set_settings(settings)
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return (self.predictor.phrases or self.metadata).thresholds
 
     def set_settings(self, settings: Settings) -> None:
         self.settings, overridden = settings, replace(self.metadata, settings=settings)
-        self.predictor = Predictor(self.predictor.checkpoint._replace(metadata=overridden))
+        checkpoint = self.predictor.checkpoint._replace(metadata=overridden)
+        self.predictor = Predictor(checkpoint, self.predictor.phrases)
 
     def set_weights(self, weights: dict[str, np.ndarray], step: int) -> None:
         self.predictor.set_weights(weights)
@@ -152,10 +155,12 @@ class Evaluator:
         self, by_photo: Sequence[PhotoPredictions], boxes: BoxSource | None = None
     ) -> Evaluation:
         """`by_photo` has every photo of the split, in order."""
+        if not (exhaustive := self.settings.data.exhaustive):
+            by_photo = list(map(of_boxed, by_photo, self.scenes))
         kind, (predictions, detections) = _kind(boxes), assemble(by_photo, self.scenes)
         if learned := self.metadata.learned:
             predictions = replace(predictions, learned=learned.pairs)
-        scored = None if kind == "true" else detections
+        scored = detections if exhaustive and kind != "true" else None
         scores = score(predictions, self.scenes, self.records.taxonomy, scored)
         facts = self._facts() | {"boxes": boxes.path if boxes and kind == "given" else kind}
         return Evaluation(scores, predictions, detections, kind, facts, self)
@@ -167,9 +172,26 @@ class Evaluator:
             facts["faults"] = "; ".join(f"{len(v)} {why}" for why, v in manifest.faults.items())
         if seen := photos - self.records.count:
             facts["excluded"] = f"{seen:,} of the {photos:,} photos: {SEEN}"
+        if self.predictor.phrases:
+            facts["phrases"] = "the model has other verbs, so each pair was asked for in words"
+        if not self.settings.data.exhaustive:
+            facts["bystanders"] = "what is said of a person without a box does not count"
         if is_in_doubt(self.metadata, self.settings.data):
             facts["unknown"] = UNKNOWN
         return facts
+
+
+def _phrases(checkpoint: Checkpoint, records: Records) -> Phrases | None:
+    """Where the model has other verbs than the labels, a phrase for each pair that those allow."""
+    ours, theirs = checkpoint.metadata.taxonomy, records.taxonomy
+    if (ours.classes, ours.verbs) == (theirs.classes, theirs.verbs):
+        return None
+    if not (checkpoint.metadata.lexicon and theirs.pairs and ours.classes == theirs.classes):
+        raise UserError(
+            f"The model's classes and verbs ({ours.name}) are not those of the labels "
+            f"({theirs.name}). Use the data.dataset and data.scenario of its training."
+        )
+    return Phrases.of(checkpoint, theirs, {" ".join(pair): Query(*pair) for pair in theirs.pairs})
 
 
 def _kind(boxes: BoxSource | None) -> Boxes:

@@ -19,12 +19,13 @@ from data_pipelines.media import photos
 from diabolo_jax import devices
 from diabolo_jax.checkpoints.reading import Checkpoint, read_checkpoint
 from diabolo_jax.inference.frames import Frame, prefetch
+from diabolo_jax.inference.phrases.selection import Phrases
 from diabolo_jax.inference.postprocess import postprocess
 from diabolo_jax.inference.programs import cached_program
 from diabolo_jax.inference.result import Result
 from diabolo_jax.registry import DETECTORS, FEATURES, HEADS
 from diabolo_jax.settings import Thresholds
-from diabolo_jax.structures import Detections, PaddedPredictions
+from diabolo_jax.structures import Detections, PaddedPredictions, Vocabulary
 
 if TYPE_CHECKING:
     from diabolo_jax.models.diabolo import Diabolo
@@ -44,15 +45,23 @@ class LetterboxedImage(NamedTuple):
 class Predictor:
     """Runs a checkpoint on this host's devices, with one compiled program for each shape."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self.checkpoint, self.metadata = checkpoint, checkpoint.metadata
+    def __init__(self, checkpoint: Checkpoint, phrases: Phrases | None = None) -> None:
+        """With `phrases`, results are in their terms."""
+        self.checkpoint, self.metadata, self.phrases = checkpoint, checkpoint.metadata, phrases
+        terms = phrases or self.metadata
+        self.taxonomy, self.thresholds = terms.taxonomy, terms.thresholds
         self._programs: dict[str, jax.stages.Compiled] = {}
 
     @classmethod
-    def load(cls, model: str | os.PathLike) -> Self:
-        """From a work folder, an export, or hf://OWNER/NAME."""
+    def load(
+        cls,
+        model: str | os.PathLike,
+        find: Iterable[str] | None = None,
+        classes: Sequence[str] = (),
+    ) -> Self:
         _refuse_fork()
-        return cls(read_checkpoint(model))
+        checkpoint = read_checkpoint(model)
+        return cls(checkpoint, None if find is None else Phrases.read(checkpoint, find, classes))
 
     def set_weights(self, weights: dict[str, np.ndarray]) -> None:
         """Those of another checkpoint of the same model. Nothing is compiled again."""
@@ -80,7 +89,7 @@ class Predictor:
         jax.block_until_ready(run([self._letterbox(thresholds, blank)]))  # Or a frame would wait.
         for frame in frames:
             batch = [frame if isinstance(frame, UserError) else self._letterbox(thresholds, frame)]
-            yield from _unpack(batch, run(batch))
+            yield from self._unpack(batch, run(batch))
 
     def stream(self, images: Iterator[LetterboxedImage | UserError], slots: int) -> Iterator[Any]:
         """Each image's postprocessed predictions. Given boxes are padded to at least `slots`."""
@@ -88,7 +97,7 @@ class Predictor:
         started = ((batch, self._start(batch, slots, self.batch_size)) for batch in batches)
         # A batch is unpacked once the next has started, so that the devices work meanwhile.
         for (batch, outputs), _next in pairwise(chain(started, [([], None)])):
-            yield from _unpack(batch, outputs)
+            yield from self._unpack(batch, outputs)
 
     def __call__(
         self, images: Array, extents: Array, given: Detections | None = None
@@ -96,7 +105,8 @@ class Predictor:
         """Starts the devices on a batch, as `Diabolo` takes it, and does not wait for them."""
         _refuse_fork()
         batch = jax.device_put((images, extents, given), devices.batch_sharding(self._mesh))
-        types = str([(array.shape, array.dtype.name) for array in jax.tree.leaves(batch)])
+        arrays = jax.tree.leaves((batch, self._weights[1]))
+        types = str([(array.shape, array.dtype.name) for array in arrays])
         if types not in self._programs:
             lower = partial(self.lower, *batch)
             self._programs[types] = cached_program(self._cache_key(types), self._mesh, lower)
@@ -110,7 +120,8 @@ class Predictor:
         dtype = devices.compute_dtype(settings.train.precision, mesh)
 
         def predict(weights: Any, images: Array, extents: Array, given: Any) -> PaddedPredictions:
-            return with_weights(model, weights)(images, extents, given, settings.predict, dtype)
+            network, vocabulary = with_weights(model, weights[0]), weights[1]
+            return network(images, extents, given, settings.predict, dtype, vocabulary)
 
         # With unused weights dropped, two programs that read different ones could lower alike.
         jitted = jax.jit(predict, keep_unused=True, compiler_options=devices.compiler_options(mesh))
@@ -121,9 +132,9 @@ class Predictor:
     def batch_size(self) -> int:
         return devices.suitable_batch(self._mesh)
 
-    def __reduce__(self) -> tuple[type[Self], tuple[Checkpoint]]:
+    def __reduce__(self) -> tuple[type[Self], tuple[Checkpoint, Phrases | None]]:
         """Unpickling touches no device, since a pool hangs if it raises."""
-        return type(self), (self.checkpoint,)
+        return type(self), (self.checkpoint, self.phrases)
 
     @cached_property
     def _mesh(self) -> Mesh:
@@ -131,11 +142,12 @@ class Predictor:
         return devices.local_mesh()
 
     @cached_property
-    def _weights(self) -> dict[str, jax.Array]:
-        return jax.device_put(self.checkpoint.all_weights(), devices.replicated(self._mesh))
+    def _weights(self) -> tuple[dict[str, jax.Array], Vocabulary | None]:
+        weights = self.checkpoint.all_weights(), self.phrases and self.phrases.vocabulary
+        return jax.device_put(weights, devices.replicated(self._mesh))
 
     def _letterbox(self, thresholds: Thresholds, frame: Frame) -> LetterboxedImage:
-        side, taxonomy = self.metadata.settings.data.image_size, self.metadata.taxonomy
+        side, taxonomy = self.metadata.settings.data.image_size, self.taxonomy
         with photos.naming_faults(frame.image or "the image"):
             photo = frame.decode()
         extent, pixels = photos.fit(*photo.size, side), np.empty((side, side, 3), np.uint8)
@@ -172,12 +184,12 @@ class Predictor:
         options = model, settings.predict, settings.train.precision
         return options, self.metadata.taxonomy, self.metadata.shapes, types
 
-
-def _unpack(batch: Sequence[LetterboxedImage | UserError], outputs: Any) -> Iterator[Any]:
-    arrays, structure = jax.tree.flatten(jax.device_get(outputs))
-    rows = (jax.tree.unflatten(structure, row) for row in zip(*arrays, strict=True))
-    for each in batch:
-        yield each if isinstance(each, UserError) else each.postprocess(next(rows))
+    def _unpack(self, batch: Sequence[LetterboxedImage | UserError], outputs: Any) -> Iterator[Any]:
+        arrays, structure = jax.tree.flatten(jax.device_get(outputs))
+        rows: Iterator[Any] = (jax.tree.unflatten(structure, x) for x in zip(*arrays, strict=True))
+        rows = map(self.phrases.select, rows) if self.phrases else rows
+        for each in batch:
+            yield each if isinstance(each, UserError) else each.postprocess(next(rows))
 
 
 def _pad_given(images: Sequence[LetterboxedImage], slots: int) -> Detections | None:

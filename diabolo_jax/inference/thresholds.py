@@ -54,16 +54,17 @@ def choose_thresholds(
     scenes: Sequence[Scene],
     taxonomy: Taxonomy,
     by_verb: bool = False,
+    start: Thresholds | None = None,
 ) -> Thresholds:
     """The threshold for instances, and then those for the interactions among the ones that pass.
 
     Each verb's own would fit noise, unless `by_verb` says that there are many held-out photos.
-    Then nothing is given up for noise either.
+    Then nothing is given up for noise either. `start` are those of the model that gave its
+    detector. They stay for instances, and wherever the photos are too few.
     """
-    chosen = Thresholds()
-    if (
-        not taxonomy.protocol.boxed_by_pair
-    ):  # There a right box on a bystander would count as wrong.
+    chosen = start or Thresholds()
+    # Where bystanders have no boxes, a right box on one would count as wrong.
+    if not (start or taxonomy.protocol.boxed_by_pair):
         chosen = Thresholds(_for_instances(detections, scenes, len(taxonomy.classes)))
     if not taxonomy.verbs:
         return chosen

@@ -14,11 +14,13 @@ from data_pipelines.batch import Labels
 from data_pipelines.scene import NONE, SUBJECT
 from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.devices import matmul_precision
+from diabolo_jax.models.heads.learned import LearnedHead
+from diabolo_jax.models.heads.open import OpenVocabularyHead
 from diabolo_jax.models.heads.triplets import calibrate, top_triplets
 from diabolo_jax.models.interfaces import DetectorOutputs, Extents, Features, Images, Scalar
 from diabolo_jax.registry import DETECTORS, FEATURES, HEADS
 from diabolo_jax.settings import ModelSettings, PredictSettings, Settings
-from diabolo_jax.structures import Detections, PaddedPredictions
+from diabolo_jax.structures import Detections, PaddedPredictions, Triplets, Vocabulary
 
 CANDIDATES_PER_DETECTION = 10
 """In training, where NMS keeps as many detections as the labels have slots."""
@@ -29,6 +31,7 @@ class Diabolo(nnx.Module):
 
     def __init__(self, settings: ModelSettings, taxonomy: Taxonomy, seed: int = 0) -> None:
         rng, head = np.random.default_rng(seed), HEADS[settings.pairing]
+        head = OpenVocabularyHead if head is LearnedHead and settings.is_pretrained else head
         features = head.region_features or FEATURES[settings.features]
         self.settings, self.taxonomy = settings, taxonomy
         self.detector = DETECTORS[settings.detector](settings, taxonomy, rng)
@@ -42,12 +45,16 @@ class Diabolo(nnx.Module):
         given: Detections | None = None,
         settings: PredictSettings = PredictSettings(),
         dtype: DTypeLike = jnp.float32,
+        vocabulary: Vocabulary | None = None,
     ) -> PaddedPredictions:
-        """`given` boxes take the place of the detector's."""
+        """`given` boxes take the place of the detector's.
+
+        Each phrase of a `vocabulary` is one more verb with one more role, after the taxonomy's.
+        """
         with matmul_precision(dtype):
             outputs, encoded = self.encode(images, extents, dtype)
             detections = self.detect(outputs, extents, settings) if given is None else given
-            return self.interactions(detections, encoded, images.shape[2], settings)
+            return self.interactions(detections, encoded, images.shape[2], settings, vocabulary)
 
     def encode(
         self,
@@ -70,12 +77,20 @@ class Diabolo(nnx.Module):
         return jax.vmap(lambda *image: self.detector.detect(*image, settings))(outputs, extents)
 
     def interactions(
-        self, detections: Detections, encoded: Any, side: int, settings: PredictSettings
+        self,
+        detections: Detections,
+        encoded: Any,
+        side: int,
+        settings: PredictSettings,
+        vocabulary: Vocabulary | None = None,
     ) -> PaddedPredictions:
         def in_image(detections: Detections, encoded: Any) -> Any:
-            scores = self.head(detections, Features(self.features, encoded, side), settings)
-            found = top_triplets(detections, scores, self.taxonomy, settings.max_targets)
-            return calibrate(found, settings)
+            features, targets = Features(self.features, encoded, side), settings.max_targets
+            scores = self.head(detections, features, settings)
+            found = calibrate(top_triplets(detections, scores, self.taxonomy, targets), settings)
+            if vocabulary is None:
+                return found
+            return _joined(found, self.head.phrases(detections, features, vocabulary, targets))
 
         triplets = jax.vmap(in_image)(detections, encoded) if self.head else None
         return PaddedPredictions(detections, triplets)
@@ -122,3 +137,12 @@ class Diabolo(nnx.Module):
             name: getattr(settings.loss, name, 1) * any_interaction * term.batch_mean()
             for name, term in jax.vmap(of_image)(detections, encoded, labels, keys).items()
         }
+
+
+def _joined(*parts: Triplets) -> Triplets:
+    best = max(part.scores.shape[-1] for part in parts)
+
+    def padded(each: Array) -> Array:
+        return each if each.ndim < 3 else jnp.pad(each, ((0, 0), (0, 0), (0, best - each.shape[2])))
+
+    return jax.tree.map(lambda *each: jnp.concatenate([*map(padded, each)], 1), *parts)

@@ -12,14 +12,16 @@ from diabolo_jax.checkpoints.history import EVALUATION, REPORT
 from diabolo_jax.checkpoints.metadata import write_metadata
 from diabolo_jax.checkpoints.packing import Packing, Vectors
 from diabolo_jax.checkpoints.reading import Checkpoint
-from diabolo_jax.evaluation.scores import Scores, benchmark_of, score
-from diabolo_jax.files import write_json
+from diabolo_jax.evaluation.scores import Scores, benchmark_of
 from diabolo_jax.inference.evaluator import Evaluation, Evaluator
 from diabolo_jax.inference.split import PhotoPredictions, assemble
 from diabolo_jax.inference.thresholds import choose_thresholds
+from diabolo_jax.inference.unboxed import of_boxed
+from diabolo_jax.training.advice import needing_photos
 from diabolo_jax.training.cluster.hosts import Hosts
-from diabolo_jax.training.cross_validation import CrossValidation, assign_folds
+from diabolo_jax.training.cross_validation import CrossValidation
 from diabolo_jax.training.folder import WorkFolder
+from diabolo_jax.training.folds import assign_folds
 from diabolo_jax.training.inputs import CachedFeatures, Pixels
 from diabolo_jax.training.start import Start
 
@@ -43,31 +45,36 @@ class EvaluationHook:
         self.evaluator = Evaluator(untrained, settings, split)
         self.training_photos = next(iter(start.streams.values()))
         self.inputs = inputs
-        if settings.train.folds:
-            assign_folds(self.training_photos, settings.train.folds)  # It may refuse: better now.
+        folds = settings.train.folds
+        self.cross_validates = bool(folds) and len(assign_folds(self.training_photos, folds)) > 1
         self.on_val = settings.data.eval_split == "val"
-        if folder and not split.count:
+        if folder and not split.count and not self.cross_validates:
             print(no_score(split))  # Before the wait, as well as after it.
 
     def evaluate(self, vectors: Vectors, step: int) -> None:
         """Scores a checkpoint. The last one also settles the default checkpoint."""
         train = self.metadata.settings.train
-        if step == train.steps and train.folds:
-            self._cross_validate()
+        in_folds = None
+        if step == train.steps and self.cross_validates and isinstance(self.inputs, CachedFeatures):
+            in_folds = self._cross_validate(self.inputs)
         predictions, evaluation = self._evaluate(vectors, step)
         if self.folder and evaluation:
             self._log(self.folder, step, evaluation.scores)
         if step == train.steps:
             if best := self._best(vectors, step):
                 predictions, evaluation = self._evaluate(*best)
-            if not train.folds:
+            if not self.cross_validates:
                 self._write_thresholds(predictions if self.on_val else [])
-        if self.folder and evaluation:
+        if self.folder and (evaluation := evaluation or in_folds):
+            evaluation.facts.update(self._advice(in_folds or evaluation))
             evaluation.write_json(self.folder.path / EVALUATION)
             evaluation.write_report(self.folder.path / REPORT, self.folder.path)
             evaluation.print(self.folder.path / REPORT)
         elif self.folder:
-            print(no_score(self.evaluator.records))
+            print(
+                no_score(self.training_photos if self.cross_validates else self.evaluator.records)
+            )
+            print("".join(f"Needs photos: {each}" for each in self._advice(None).values()), end="")
 
     def _evaluate(
         self, vectors: Vectors, step: int
@@ -82,7 +89,7 @@ class EvaluationHook:
         return predictions, self.evaluator.score(predictions) if self.folder else None
 
     def _predict(self, records: Records, photos: int) -> list[PhotoPredictions]:
-        own = self.evaluator.predict(records, self.hosts.share(photos))
+        own = self.inputs.predict(self.evaluator, records, self.hosts.share(photos))
         return [PhotoPredictions(*each) for each in self.hosts.gather(own)]
 
     def _log(self, folder: WorkFolder, step: int, scores: Scores) -> None:
@@ -111,19 +118,38 @@ class EvaluationHook:
             scenes = scenes + self.training_photos.scenes()[:photos]
         if self.folder:
             scenes = [replace(scene, id=index) for index, scene in enumerate(scenes)]
+            if not self.metadata.settings.data.exhaustive:
+                predictions = list(map(of_boxed, predictions, scenes))
             assembled = assemble(predictions, scenes)
-            self._write(thresholds=choose_thresholds(*assembled, scenes, self.metadata.taxonomy))
+            truth, start = (scenes, self.metadata.taxonomy), self.inputs.starting_thresholds()
+            self._write(thresholds=choose_thresholds(*assembled, *truth, start=start))
 
-    def _cross_validate(self) -> None:
-        """Every host does, since each predicts with the calibration that it gives."""
-        assert isinstance(self.inputs, CachedFeatures)
-        folds = CrossValidation(self.inputs)
-        predict, thresholds = folds.calibration()
-        self.evaluator.set_settings(replace(self.metadata.settings, predict=predict))
+    def _cross_validate(self, inputs: CachedFeatures) -> Evaluation | None:
+        """Every host does, since each predicts with the calibration that it gives.
+
+        Its score leaves out the photos that `init` had learned from.
+        """
         if self.folder:
-            scores = score(folds.predict(predict)[0], folds.scenes, folds.taxonomy)
-            write_json(self.folder.path / CROSS_VALIDATION, scores.to_json())
-            self._write(settings=self.evaluator.settings, thresholds=thresholds)
+            print("Cross-validating.", flush=True)
+        predict, thresholds, by_photo = CrossValidation(inputs).calibration()
+        self.evaluator.set_settings(replace(self.metadata.settings, predict=predict))
+        if not self.folder:
+            return None
+        self._write(settings=self.evaluator.settings, thresholds=thresholds)
+        new = inputs.starting.initial.learned.held_out(self.training_photos)
+        if not new.count:
+            return None
+        checkpoint = Checkpoint(Path(), self.evaluator.metadata, {}, inputs.settings.train.steps)
+        evaluator = Evaluator(checkpoint, self.evaluator.settings, new)
+        evaluation = evaluator.score([by_photo[photo] for photo in new.positions])
+        evaluation.facts["split"] += ", by cross-validation"
+        evaluation.write_json(self.folder.path / CROSS_VALIDATION)
+        return evaluation
+
+    def _advice(self, evaluation: Evaluation | None) -> dict[str, str]:
+        photos, scores = self.training_photos, evaluation.scores if evaluation else None
+        verbs = needing_photos(photos.scenes(), photos.taxonomy, scores)
+        return {"needs photos": verbs} if verbs and photos.dataset.is_label_file else {}
 
     def _write(self, **chosen: Any) -> None:
         assert self.folder

@@ -136,15 +136,28 @@ class Loop:
         raise SystemExit(TERMINATED.status)
 
 
+def fitter(
+    model: Module, settings: Settings, loss_function: LossFunction
+) -> Callable[[Module, Iterator[Any]], Module]:
+    """Runs the loop on this host, without a work folder, and gives the model with its EMA.
+
+    It compiles once, for any model of the same shapes.
+    """
+    mesh, packing, train = local_mesh(), Packing.of(model), settings.train
+    step = jit_step(model, packing, settings, mesh, loss_function)
+
+    def fit(model: Module, batches: Iterator[Any]) -> Module:
+        state = replicate(initial_state(model, packing, settings), mesh)
+        state = Loop(train, mesh, step, batches, Hosts(), None, 0).run(state, train.steps)
+        return with_weights(model, packing.unpack(jax.device_get(state.ema), np))
+
+    return fit
+
+
 def fit(
     model: Module, settings: Settings, batches: Iterator[Any], loss_function: LossFunction
 ) -> Module:
-    """Runs the loop on this host, without a work folder. It gives the model with its EMA."""
-    mesh, packing = local_mesh(), Packing.of(model)
-    step = jit_step(model, packing, settings, mesh, loss_function)
-    loop = Loop(settings.train, mesh, step, batches, Hosts(), None, 0)
-    state = loop.run(replicate(initial_state(model, packing, settings), mesh), settings.train.steps)
-    return with_weights(model, packing.unpack(jax.device_get(state.ema), np))
+    return fitter(model, settings, loss_function)(model, batches)
 
 
 def _poller(mesh: Mesh) -> Callable[[State, bool], Poll]:

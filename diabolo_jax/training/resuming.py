@@ -6,7 +6,15 @@ from pathlib import Path
 from data_pipelines.errors import UserError
 from diabolo_jax.settings import Settings, flatten
 
-PATHS = ("data.root", "data.labels", "data.photos", "data.taxonomy", "data.pairs", "data.records")
+PATHS = (
+    "data.root",
+    "data.labels",
+    "data.photos",
+    "data.taxonomy",
+    "data.pairs",
+    "data.lexicon",
+    "data.records",
+)
 """What lies there is told by its fingerprint."""
 
 MAY_CHANGE = (

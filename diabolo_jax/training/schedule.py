@@ -5,6 +5,7 @@ from dataclasses import replace
 from diabolo_jax.settings import Settings
 
 MIN_STEPS = 500
+HEAD_STEPS, HEAD_PASSES = 60, 6
 
 
 def with_schedule(settings: Settings, photos: int) -> Settings:
@@ -12,8 +13,11 @@ def with_schedule(settings: Settings, photos: int) -> Settings:
     if settings.train.steps:
         return settings
     batch = settings.data.batch_interactions
-    passes = 40 * (1000 / photos) ** 0.2  # 63 over 100 photos, 40 over 1,000, 25 over 10,000.
-    steps = max(MIN_STEPS, int(round(passes * photos / batch, -2)))
+    if settings.model.is_pretrained:  # A head that starts trained needs few.
+        steps = int(round(HEAD_STEPS + HEAD_PASSES * photos / batch, -1))
+    else:
+        passes = 40 * (1000 / photos) ** 0.2  # 63 over 100 photos, 40 over 1,000, 25 over 10,000.
+        steps = max(MIN_STEPS, int(round(passes * photos / batch, -2)))
     print(
         f"Schedule: {steps:,} steps of {batch} photos, or {steps * batch / photos:,.0f} passes "
         f"over the {photos:,} training photos. --config.train.steps=N sets another length."

@@ -12,24 +12,27 @@ from data_pipelines import records
 from data_pipelines.errors import UserError
 from data_pipelines.settings import Stream
 from data_pipelines.training_photos import TrainingPhotos
-from diabolo_jax.checkpoints.initial import initialise
 from diabolo_jax.checkpoints.manager import Checkpoints
 from diabolo_jax.checkpoints.metadata import FILE, GENERATIONS, Metadata, read_metadata
 from diabolo_jax.checkpoints.packing import Packing
 from diabolo_jax.checkpoints.pretrained import addresses as pretrained_addresses
+from diabolo_jax.checkpoints.pretrained import unfindable
 from diabolo_jax.checkpoints.reading import check_shapes
-from diabolo_jax.checkpoints.text import with_verb_texts
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.models.weights import stored_weights
 from diabolo_jax.settings import Settings
 from diabolo_jax.training import resuming
-from diabolo_jax.training.cached import pair_scenes
 from diabolo_jax.training.cluster.hosts import Hosts
 from diabolo_jax.training.folder import restore
 from diabolo_jax.training.schedule import with_schedule
+from diabolo_jax.training.starting_model import StartingModel
 from diabolo_jax.training.step import State, initial_state
 
 Streams = dict[Stream, records.Records]
+OWN_BOXES = (
+    "Your labels' boxes stand in for those while it trains and scores. To predict, give --boxes; "
+    "or train a detector with --config=custom, and add --config.detector=ITS_WORKDIR here."
+)
 
 
 class Start(NamedTuple):
@@ -77,20 +80,22 @@ def _begin(settings: Settings, workdir: Path) -> Start:
     if name == "interactions":
         records.check_complete(first)
     settings = with_schedule(settings, first.count)
-    model, origin, notes, random, learned = initialise(
-        Diabolo(settings.model, first.taxonomy, settings.seed), settings.init
-    )
+    starting = StartingModel(settings, first, split)
+    _, origin, notes, random, *_ = starting.initial
+    if settings.detector and random:
+        raise UserError(
+            f"detector={settings.detector} has no weights for {random}. Train it on every class."
+        )
     if settings.train.freeze and random:
         raise UserError(
             f"train.freeze would leave {random} random, since init={settings.init} has no weights "
             "for it. Set train.freeze=False, or start from a model that knows every class."
         )
-    if settings.model.is_pretrained:
-        model = with_verb_texts(model, first.dataset.gerunds)
+    if unfound := unfindable(settings.model, first.taxonomy):
+        notes.append(f"DETR cannot find {', '.join(unfound)}. {OWN_BOXES}")
     print("\n".join([f"Starting weights: {origin}", *notes]), flush=True)
     streams = {name: first} | _prepare(settings, *others)
-    learned |= TrainingPhotos.of(*streams.values())
-    learned |= TrainingPhotos.of_coco_ids(each.id for each in pair_scenes(first, split, settings))
+    model, learned = starting.model(), starting.learned | TrainingPhotos.of(*streams.values())
     layout = Packing.of(model).layout
     metadata = Metadata(
         settings,
@@ -99,6 +104,7 @@ def _begin(settings: Settings, workdir: Path) -> Start:
         _fingerprints(streams, settings),
         layout,
         learned=learned,
+        lexicon=starting.lexicon,
         pretrained=pretrained_addresses(settings.model),
     )
     streams["evaluation"] = learned.held_out(split)
@@ -158,10 +164,9 @@ def _prepare(settings: Settings, *names: Stream) -> Streams:
 
 def _fingerprints(streams: Streams, settings: Settings) -> dict[str, str]:
     found: dict[str, str] = {name: stream.fingerprint for name, stream in streams.items()}
-    if settings.data.pairs:
-        found["pairs"] = hashlib.sha256(
-            Path(settings.data.pairs).expanduser().read_bytes()
-        ).hexdigest()[:16]
+    for key in ("pairs", "lexicon"):
+        if path := getattr(settings.data, key):
+            found[key] = hashlib.sha256(Path(path).expanduser().read_bytes()).hexdigest()[:16]
     return found
 
 

@@ -6,7 +6,7 @@ import pytest
 from flax import nnx
 
 from diabolo_jax.checkpoints.pretrained import DETR, SIGLIP, fetch
-from diabolo_jax.checkpoints.text import encode_text, tokenise
+from diabolo_jax.inference.phrases.text import encode_text, tokenise
 from diabolo_jax.models.detr.network import DetrNetwork
 from diabolo_jax.models.siglip.towers import GRID, ImageTower
 from diabolo_jax.models.weights import with_weights

@@ -29,7 +29,7 @@ def choose(
                 "val, or to all for a model that is trained."
             )
         sides = ["train" if each == "val" else each for each in sides]
-    elif "val" not in sides:
+    elif "val" not in sides and rule != "marked":
         sides = _with_a_tenth(entries, originals, sides, rule)
     strictest: dict[int, str] = {}
     for original, each in zip(originals, sides, strict=True):

@@ -14,6 +14,13 @@ def predict(parser: Parser) -> None:
         nargs="+",
         help="a photo, folder or video; or camera:0, rtsp://HOST/PATH or http://HOST/PATH",
     )
+    parser.add_argument(
+        "--find",
+        metavar="PHRASE",
+        action="append",
+        help='report only: "type on laptop", "throw something", wave or VERB:CLASS; repeatable',
+    )
+    parser.add_path("--find-file", "FILE", "more phrases, one on each line")
     parser.add_output("--output", "default: standard output")
     parser.add_output("--events", "write who did what and when in videos, as .csv or .jsonl")
     parser.add_overwrite()

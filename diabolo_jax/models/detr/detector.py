@@ -10,7 +10,6 @@ from jaxtyping import Float
 from numpy.random import Generator
 
 from data_pipelines.datasets.coco import COCO_CLASSES
-from data_pipelines.errors import UserError
 from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.models.detr.network import QUERIES, DetrNetwork
 from diabolo_jax.models.interfaces import DetectorOutputs, Extents, Images, ObjectDetector
@@ -33,10 +32,6 @@ class Detr(ObjectDetector):
         super().__init__(settings, taxonomy, rng)
         ids = {name: id for id, name in COCO_CLASSES.items()}
         self.coco_ids = tuple(ids.get(name.casefold(), 0) for name in taxonomy.classes)
-        if not any(self.coco_ids):
-            raise UserError(
-                "DETR finds COCO's classes alone. Name yours as it does, such as person."
-            )
         self.pretrained = nnx.eval_shape(lambda: DetrNetwork(nnx.Rngs(0)))
 
     def __call__(

@@ -97,8 +97,9 @@ class SpatialBranch(nnx.Module):
     def __call__(
         self, detections: Detections, pairs: Pairs, drop: Dropout
     ) -> tuple[Logits, PerPair]:
-        # A doubtful detection says little about the class.
-        what = self.class_vectors()[detections.classes] * detections.scores[:, None]
+        # A doubtful detection says little about the class, and one past the taxonomy's nothing.
+        vectors = self.class_vectors().at[detections.classes].get(mode="fill", fill_value=0)
+        what = vectors * detections.scores[:, None]
         each = what + self.instance(pairs.instance_measures)
         subjects = self.subject(each[pairs.subjects])
         paired = subjects[:, None] + each + self.geometry(pairs.pair_measures)

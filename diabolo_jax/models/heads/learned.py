@@ -17,11 +17,9 @@ from diabolo_jax.models.heads.branches import (
     Dropout,
     Logits,
     SpatialBranch,
-    TextPrior,
 )
 from diabolo_jax.models.heads.geometry import PairGeometry, Pairs
 from diabolo_jax.models.heads.learned_losses import (
-    IMPOSSIBLE,
     answer_log_probabilities,
     cross_entropies,
     pair_cross_entropies,
@@ -32,7 +30,7 @@ from diabolo_jax.models.heads.simulation import simulate
 from diabolo_jax.models.interfaces import Features, InteractionHead, LossTerm, Scores
 from diabolo_jax.models.pooling import PooledFeatures
 from diabolo_jax.settings import ModelSettings, PredictSettings, Settings
-from diabolo_jax.structures import Detections
+from diabolo_jax.structures import IMPOSSIBLE, Detections
 
 SUBJECT_SCORE_POWER = 3
 """The chance that a subject's box is right rises faster than its detection score."""
@@ -59,7 +57,6 @@ class LearnedHead(InteractionHead):
         super().__init__(settings, taxonomy, regions, rng)
         self.spatial = SpatialBranch(taxonomy, rng)
         self.appearance = AppearanceBranch(regions, taxonomy, rng)
-        self.text = TextPrior(regions.box_channels, taxonomy) if settings.is_pretrained else None
 
     def __call__(
         self, detections: Detections, features: Features, settings: PredictSettings
@@ -84,22 +81,24 @@ class LearnedHead(InteractionHead):
         key: Array | None = None,
     ) -> BranchLogits:
         """With a key, channels drop out at random."""
-        drop = _dropout(self.settings.dropout, key)
-        pairs, spatial, of_pairs = self._spatial(detections, subjects, features.side, drop)
+        drop = dropout(self.settings.dropout, key)
+        pairs, spatial, of_pairs = self.from_boxes(detections, subjects, features.side, drop)
         regions = features.at(detections.boxes)
         if self.settings.appearance_dropout and key is not None:
-            drop = _dropout(self.settings.appearance_dropout, jax.random.split(key)[0])
+            drop = dropout(self.settings.appearance_dropout, jax.random.split(key)[0])
         correction = self.appearance(regions, pairs, jax.lax.stop_gradient(of_pairs), drop)
-        if self.text:
-            correction = correction._replace(verbs=correction.verbs + self.text(regions, subjects))
         return BranchLogits(spatial, correction)
 
-    def _spatial(
-        self, detections: Detections, subjects: Array, side: int, drop: Dropout
+    def can_act(self, classes: Array) -> Array:
+        """A class past the taxonomy's is an object."""
+        return jnp.asarray((*self.taxonomy.is_subject, False)).take(classes, mode="clip")
+
+    def from_boxes(
+        self, detections: Detections, subjects: Array, side: int, drop: Dropout = lambda x: x
     ) -> tuple[Pairs, Logits, Array]:
-        can_act = jnp.asarray(self.taxonomy.is_subject)[detections.classes]
+        """The spatial branch's logits, and its features of each pair."""
         scaled = detections._replace(boxes=detections.boxes / side)
-        pairs = PairGeometry.of(scaled, can_act).pairs(subjects)
+        pairs = PairGeometry.of(scaled, self.can_act(detections.classes)).pairs(subjects)
         logits, of_pairs = self.spatial(detections, pairs, drop)
         detected = jnp.where(pairs.valid, jnp.log(detections.scores), IMPOSSIBLE)
         answers = logits.answers + jnp.pad(detected, ((0, 0), (0, 2)))[..., None]
@@ -110,8 +109,8 @@ class LearnedHead(InteractionHead):
         of_boxes, of_sample, of_dropout = jax.random.split(key, 3)
         detections = simulate(labels, self.taxonomy, side, of_boxes)
         sample = sample_subjects(detections, labels, self.taxonomy, of_sample)
-        drop = _dropout(self.settings.dropout, of_dropout)
-        _, logits, _ = self._spatial(detections, sample.subjects, side, drop)
+        drop = dropout(self.settings.dropout, of_dropout)
+        _, logits, _ = self.from_boxes(detections, sample.subjects, side, drop)
         losses = pair_cross_entropies(logits, sample, self.taxonomy) * labels.verb_weights
         return LossTerm((sample.known[:, None] * losses).sum(), sample.known.sum())
 
@@ -148,7 +147,7 @@ class LearnedHead(InteractionHead):
         return jax.tree.map(lambda each: (VIEW_WEIGHTS[: len(views)] * each).sum(), terms)
 
 
-def _dropout(rate: float, key: Array | None) -> Dropout:
+def dropout(rate: float, key: Array | None) -> Dropout:
     if key is None or not rate:
         return lambda features: features
     uses = itertools.count()

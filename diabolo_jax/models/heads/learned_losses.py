@@ -15,9 +15,8 @@ from diabolo_jax.models.heads.branches import Logits
 from diabolo_jax.models.heads.targets import interaction_targets
 from diabolo_jax.ops.boxes import MATCH_IOU, iou
 from diabolo_jax.ops.top_k import top_k
-from diabolo_jax.structures import Detections
+from diabolo_jax.structures import IMPOSSIBLE, Detections
 
-IMPOSSIBLE = -1e4
 MIN_SUBJECTS, INSTANCES_PER_SUBJECT = 4, 8
 """A step draws this many of an image's subjects, or one for so many slots of its padding."""
 

@@ -1,0 +1,1 @@
+"""Interactions that a user asks for in words."""
