@@ -1,6 +1,7 @@
 """What a BiFPN node does first: SiLU of a weighted sum of maps."""
 
 import math
+from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +17,7 @@ CELLS_PER_SUM = 16
 
 
 def _weighted_sum(inputs: list[Maps], shares: Shares) -> Array:
-    return sum(maps * share for maps, share in zip(inputs, shares, strict=True))
+    return reduce(jnp.add, map(jnp.multiply, inputs, shares))
 
 
 def _plain(inputs: list[Maps], shares: Shares) -> Maps:

@@ -34,7 +34,7 @@ def _with_winners(maps: Maps) -> tuple[Maps, Int[Array, "batch height width chan
     _, height, width, _ = maps.shape
     padded = jnp.pad(maps, ((0, 0), (0, 1), (0, 1), (0, 0)), constant_values=-jnp.inf)
     taps = [padded[:, y : y + height : 2, x : x + width : 2] for y, x in np.ndindex(3, 3)]
-    largest, winners = taps[0], TAPS.flat[0]
+    largest, winners = taps[0], jnp.asarray(TAPS.flat[0])
     for number, tap in zip(TAPS.flat[1:], taps[1:], strict=True):
         largest, winners = jnp.maximum(largest, tap), jnp.where(tap > largest, number, winners)
     return jax.lax.optimization_barrier((largest, winners))

@@ -70,9 +70,10 @@ class BiFPNLayer(nnx.Module):
 
     def _shares(self) -> list[Shares]:
         """Fast normalised fusion, for every node at once. Without weights, a plain sum."""
-        if self.nodes[0].weights is None:
+        learned = [node.weights.get_value() for node in self.nodes if node.weights is not None]
+        if not learned:
             return [jnp.ones(len(wire)) for wire in WIRING]
-        weights = jax.nn.relu(jnp.concatenate([node.weights.get_value() for node in self.nodes]))
+        weights = jax.nn.relu(jnp.concatenate(learned))
         totals = jnp.where(NODE_OF[:, None] == NODE_OF, weights, 0).sum(1)
         return jnp.split(weights / (totals + 1e-4), np.flatnonzero(np.diff(NODE_OF)) + 1)
 
