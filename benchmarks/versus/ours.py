@@ -24,7 +24,7 @@ from data_pipelines.scene import NONE
 from data_pipelines.training_labels import blank_batch
 from diabolo_jax.checkpoints.initial import initialise
 from diabolo_jax.checkpoints.packing import Packing
-from diabolo_jax.devices import batch_sharding, compiler_options, data_mesh, on_cpu, replicated
+from diabolo_jax.devices import compiler_options, data_mesh, on_cpu, replicated, shard
 from diabolo_jax.inference.predictor import Predictor
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.models.weights import Weights, weights_of, with_weights
@@ -80,7 +80,7 @@ def train(row: Row, model: Diabolo, settings: Settings) -> Timed:
 
     def work() -> object:
         nonlocal state
-        state, metrics = step(state, jax.device_put(batch, batch_sharding(mesh)))
+        state, metrics = step(state, jax.block_until_ready(shard(batch, mesh)))
         return float(metrics["loss"])
 
     return work, lambda: lowered

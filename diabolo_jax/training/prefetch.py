@@ -22,6 +22,9 @@ class Prefetcher:
         self.error: UserError | None = None
         """Why there are no more. Those that are ready last until every host has heard of it."""
         self._batches = (shard(batch, mesh) for batch in batches)
+        if on_cpu(mesh):
+            # A step that waits for its batch runs on another thread, and maps its memory anew.
+            self._batches = (jax.block_until_ready(batch) for batch in self._batches)
         self.ready: deque[Any] = deque()
         for _ in range(1 + self.ahead):
             self.fetch()
