@@ -11,6 +11,7 @@ settings with --on=trainval, which scores the training photos that gave no label
 import argparse
 import json
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -164,11 +165,12 @@ def main() -> None:
     parser.add_argument("workdir", type=Path)
     parser.add_argument("--photos", nargs="*", default=["0", "2", "5", "10", "all"])
     parser.add_argument("--on", choices=("test", "trainval"), default="test")
-    parser.add_argument("--seed", type=int, default=0, help="of the choice of photos")
+    parser.add_argument("--draws", type=int, default=3, help="of the photos, to average over")
     parser.add_argument("--without-hico", action="store_true", help="use another WORKDIR")
     flags = parser.parse_args(others)
     flags.workdir.mkdir(parents=True, exist_ok=True)
-    listed, pooled = json.loads((flags.data / "phrases.json").read_text()), dict[str, list[Any]]()
+    listed = json.loads((flags.data / "phrases.json").read_text())
+    pooled: dict[str, dict[int, list[Any]]] = defaultdict(lambda: defaultdict(list))
     for number in (0, 1):
         half, name = [each for each in listed if each["half"] == number], f"half{number}"
         head = train_without(half, f"not_{name}", flags.data, flags.workdir, not flags.without_hico)
@@ -177,18 +179,18 @@ def main() -> None:
         pool, test = (records.prepare(data, stream) for stream in ("interactions", "evaluation"))
         keys = {"init": str(head), "data.dataset": name, "data.eval_split": "test"} | overrides
         for each in flags.photos:
-            photos = draw_photos(pool, each, flags.seed)
-            unused = pool.only(sorted({*pool.positions} - {*photos.positions}))
-            split = test if flags.on == "test" else unused
-            aps = (
-                {each: from_photos(keys, photos, split)}
-                if photos.count
-                else from_phrases(head, half, split)
-            )
-            for row, values in aps.items():
-                pooled.setdefault(row, []).extend(values)
-    for row, values in pooled.items():
-        print(f"Photos for each verb: {row}. Role AP over {len(values)}: {np.mean(values):.1f}")
+            for draw in range(1 if each in ("0", "all") else flags.draws):
+                photos = draw_photos(pool, each, draw)
+                unused = pool.only(sorted({*pool.positions} - {*photos.positions}))
+                split = test if flags.on == "test" else unused
+                if photos.count:
+                    pooled[each][draw] += from_photos(keys, photos, split)
+                else:
+                    for row, aps in from_phrases(head, half, split).items():
+                        pooled[row][draw] += aps
+    for row, draws in pooled.items():
+        means = np.array([np.mean(aps) for aps in draws.values()])
+        print(f"Photos for each verb: {row}. Role AP {means.mean():.1f}, of {means.round(1)}")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from data_pipelines.datasets.coco import COCO_SUPERCATEGORIES
 from data_pipelines.scene import NONE, TARGET, VERB, Scene
 from diabolo_jax.inference.phrases.reading import Query
 from diabolo_jax.inference.phrases.vocabulary import Lexicon
@@ -14,8 +15,9 @@ from diabolo_jax.structures import Vocabulary
 
 COMMONEST = 4
 """A role starts from the mean of its phrases with so many of its targets' classes."""
-UNSEEN_CLASS, NO_TARGET = -2.0, -4.0
-"""Logits: for a class that no label gives the role, and for an answer that is no instance."""
+UNSEEN_CLASS, AKIN_CLASS, NO_TARGET = -2.0, -1.0, -4.0
+"""Logits: for a class that no label gives the role, for one of the same supercategory as one that
+a label does, and for an answer that is no instance."""
 SURE_VERB = 3.0
 """With several targets, a triplet's chance is its verb's times its answer's, which says it all."""
 USUAL_LIKENESS = 1.5
@@ -67,6 +69,11 @@ class PhraseStart:
         counts = np.array([0, *common.values()] if common else [1])
         shares, biases = counts / counts.sum(), phrases.classes.max(0)
         by_class = phrases.classes[:, 0] - biases[0] + UNSEEN_CLASS * bool(targets)
+        kinds = np.array(
+            [COCO_SUPERCATEGORIES.get(x.casefold(), NONE) for x in self.taxonomy.classes]
+        )
+        is_akin = np.isin(kinds, kinds[list(targets)]) & (kinds != NONE)
+        by_class[is_akin] = np.maximum(by_class[is_akin], AKIN_CLASS)
         by_class[list(targets)] = 0
         return Vocabulary(
             phrases.kernel @ shares, by_class + biases @ shares, phrases.texts @ shares, None
