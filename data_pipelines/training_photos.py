@@ -72,7 +72,13 @@ class TrainingPhotos:
 
 def no_score(split: "Records") -> str:
     """Why nothing is left of the split."""
-    if not (photos := split.whole.count):
+    if not (photos := split.whole.count) and split.settings.split_rule == "marked":
+        return (
+            'The labels mark no photo as "test", so their only score is training\'s, in '
+            "cross_validation.json, which takes two groups or photos. Score other labels with "
+            "`diabolo evaluate MODEL --config.data.labels=FILE`."
+        )
+    if not photos:
         return (
             "There is no score, since no photo could be held out. That takes two groups or "
             "photos, the larger of which has every verb. Add some, or score other labels with "

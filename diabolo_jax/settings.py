@@ -1,5 +1,6 @@
 """Everything that a config sets, typed. `docs/configuration.md` describes each key."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -79,6 +80,10 @@ class PredictSettings:
     triplet_slope: float = 1.0
     triplet_offset: float = 0.0
 
+    def calibrated_as(self, other: "PredictSettings") -> "PredictSettings":
+        names = ("verb_slope", "verb_offset", "triplet_slope", "triplet_offset")
+        return replace(self, **{name: getattr(other, name) for name in names})
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -119,6 +124,17 @@ class Thresholds:
         """A calibrated model's scores already weigh each box's, on whatever detector's scale."""
         least = min(self.instances, Thresholds.instances)
         return replace(self, instances=least) if self.by_verb else self
+
+    def uncalibrated(self, settings: PredictSettings) -> "Thresholds":
+        """The common ones, for scores without the settings' slopes and offsets."""
+
+        def undone(level: float, slope: float, offset: float) -> float:
+            odds = (level / max(1 - level, 1e-9) / math.exp(offset)) ** (1 / slope)
+            return odds / (1 + odds)
+
+        verbs = undone(self.verbs, settings.verb_slope, settings.verb_offset)
+        triplets = undone(self.triplets, settings.triplet_slope, settings.triplet_offset)
+        return replace(self, verbs=verbs, triplets=triplets, by_verb={})
 
     @classmethod
     def all_at(cls, threshold: float) -> "Thresholds":

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError
@@ -12,42 +12,24 @@ from safetensors.numpy import load_file
 from data_pipelines.datasets import DATASETS
 from data_pipelines.datasets.coco import COCO_CLASSES
 from data_pipelines.errors import UserError
-from data_pipelines.taxonomy import Taxonomy
 from data_pipelines.training_photos import TrainingPhotos
-from data_pipelines.words import plain, role_words
+from data_pipelines.words import gerund, role_words
 from diabolo_jax.checkpoints import published
 from diabolo_jax.checkpoints.effdet import from_effdet, from_timm
 from diabolo_jax.checkpoints.metadata import GENERATIONS
 from diabolo_jax.checkpoints.reading import Checkpoint, locate, read_checkpoint
 from diabolo_jax.checkpoints.recall import learned_by
 from diabolo_jax.checkpoints.torch_file import read_torch_file
+from diabolo_jax.checkpoints.transfer import Initialised, folded, mismatch, output_names, transfer
 from diabolo_jax.models.diabolo import Diabolo
-from diabolo_jax.models.weights import Weights, variables, weights_of, with_weights
+from diabolo_jax.models.weights import weights_of, with_weights
 from diabolo_jax.settings import Thresholds
-
-OutputNames = Mapping[str, Sequence[str | None]]
-"""For each `Axis`, what its positions stand for."""
 
 CLASS_VECTORS = "head/spatial/classes/kernel"
 COCO_SLOTS: dict[int, Sequence[str | None]] = {
     80: list(COCO_CLASSES.values()),
     90: [COCO_CLASSES.get(slot + 1) for slot in range(90)],
 }
-
-
-class Initialised(NamedTuple):
-    model: Diabolo
-    origin: str
-    """Where the weights came from. It goes with every result, since it can lift the scores."""
-    notes: list[str]
-    random: str
-    """What of the detector has got no trained weights, if anything."""
-    learned: TrainingPhotos = TrainingPhotos()
-    lexicon: tuple[str, ...] = ()
-    new_verbs: tuple[str, ...] = ()
-    """Those of a head over SigLIP that have got no weights."""
-    thresholds: Thresholds | None = None
-    """An earlier model's, if they suit this one."""
 
 
 def initialise(model: Diabolo, init: str, detector: str = "") -> Initialised:
@@ -77,7 +59,7 @@ def _from_init(model: Diabolo, init: str) -> Initialised:
     if init == "imagenet":
         repository = published.imagenet_repository(detector)
         weights = from_timm(load_file(published.fetch_imagenet(repository)), model, repository)
-        return _transfer(model, weights, {}, f"imagenet: {repository}")
+        return transfer(model, weights, {}, f"imagenet: {repository}")
     if init == "coco":
         path = published.fetch_coco(detector)
         origin = f"coco: {path.name}, trained on train2017, which holds most V-COCO test photos"
@@ -97,12 +79,12 @@ def _from_model(model: Diabolo, init: str) -> Initialised:
     earlier = read_checkpoint(init)
     origin, learned = _origin(init, earlier), learned_by(earlier.metadata)
     if earlier.metadata.settings.model.is_pretrained != model.settings.is_pretrained:
-        raise _mismatch(model, "the detector", origin)
+        raise mismatch(model, "the detector", origin)
     if model.settings.is_pretrained:
         return _head_of(earlier, model, origin)._replace(learned=learned)
     if type(earlier.module().head) is type(model.head):
-        names = _names(earlier.metadata.taxonomy)
-        return _transfer(model, earlier.weights, names, origin)._replace(learned=learned)
+        names = output_names(earlier.metadata.taxonomy)
+        return transfer(model, earlier.weights, names, origin)._replace(learned=learned)
     start = _detector_of(earlier, model, origin)
     notes = [*start.notes, "Only the detector is taken: the heads differ."]
     return start._replace(notes=notes, learned=learned)
@@ -118,24 +100,24 @@ def _origin(name: str, earlier: Checkpoint) -> str:
 
 def _detector_of(earlier: Checkpoint, model: Diabolo, origin: str) -> Initialised:
     weights = {k: v for k, v in earlier.weights.items() if k.startswith("detector/")}
-    return _transfer(model, weights, {"classes": earlier.metadata.taxonomy.classes}, origin)
+    return transfer(model, weights, {"classes": earlier.metadata.taxonomy.classes}, origin)
 
 
 def _head_of(earlier: Checkpoint, model: Diabolo, origin: str) -> Initialised:
     """A verb keeps its weights under any of its words, if the earlier one has its roles."""
     metadata, ours, theirs = earlier.metadata, model.taxonomy, earlier.metadata.taxonomy
-    by_words = {plain(verb.name): verb for verb in theirs.verbs}
+    by_words = {gerund(verb.name): verb for verb in theirs.verbs}
     words = role_words(theirs, DATASETS.get(metadata.settings.data.dataset).role_words)
     for role, its in zip(theirs.roles, words, strict=True):
-        by_words |= {} if role.slot else dict.fromkeys(its, theirs.verbs[role.verb])
+        by_words |= {} if role.slot else dict.fromkeys(map(gerund, its), theirs.verbs[role.verb])
     same = {
         verb.name: old.name
         for verb in ours.verbs
-        if (old := by_words.get(plain(verb.name)))
+        if (old := by_words.get(gerund(verb.name)))
         and min(len(old.roles), 1) <= len(verb.roles) <= len(old.roles)
     }
     verbs = tuple(replace(verb, name=same.get(verb.name, "")) for verb in ours.verbs)
-    is_new = {name: name.casefold() not in _folded(theirs.classes) for name in ours.classes}
+    is_new = {name: name.casefold() not in folded(theirs.classes) for name in ours.classes}
     classes = tuple(
         theirs.subjects[0] if is_new[name] and name in ours.subjects else name
         for name in ours.classes
@@ -143,12 +125,12 @@ def _head_of(earlier: Checkpoint, model: Diabolo, origin: str) -> Initialised:
     # The spatial branch has learned to do without an object's class, as a vector of zeros.
     blank = {CLASS_VECTORS: 0 * weights_of(model)[CLASS_VECTORS]} if metadata.lexicon else {}
     weights = {k: v for k, v in earlier.weights.items() if k.startswith("head/")}
-    asked = _names(replace(ours, classes=classes, verbs=verbs))
-    model = _transfer(with_weights(model, blank), weights, _names(theirs), origin, asked).model
+    asked = output_names(replace(ours, classes=classes, verbs=verbs))
+    model = transfer(with_weights(model, blank), weights, output_names(theirs), origin, asked).model
     new = tuple(name for name in ours.verb_indices if name not in same)
     kinds = ("keep what they learned", tuple(same)), ("start from their words", new)
     notes = [f"Verbs that {how}: {', '.join(names)}" for how, names in kinds if names]
-    thresholds = replace(metadata.thresholds, by_verb={})
+    thresholds = metadata.thresholds.uncalibrated(metadata.settings.predict)
     return Initialised(
         model, origin, notes, "", TrainingPhotos(), metadata.lexicon, new, thresholds
     )
@@ -157,7 +139,7 @@ def _head_of(earlier: Checkpoint, model: Diabolo, origin: str) -> Initialised:
 def _from_effdet_file(model: Diabolo, path: Path, origin: str) -> Initialised:
     weights = from_effdet(_tensors_in(path), model, str(path))
     slots = weights["detector/class_head/output/bias"].shape[-1]
-    return _transfer(model, weights, {"classes": COCO_SLOTS.get(slots, [None] * slots)}, origin)
+    return transfer(model, weights, {"classes": COCO_SLOTS.get(slots, [None] * slots)}, origin)
 
 
 def _tensors_in(path: Path) -> Mapping[str, np.ndarray]:
@@ -170,76 +152,3 @@ def _tensors_in(path: Path) -> Mapping[str, np.ndarray]:
         raise UserError(f"{path} holds no named tensors. Save the model's state_dict().")
     tensors: Any = content.get("state_dict_ema") or content.get("state_dict") or content
     return {k.removeprefix("module.").removeprefix("model."): v for k, v in tensors.items()}
-
-
-def _names(taxonomy: Taxonomy) -> OutputNames:
-    verbs = [verb.name for verb in taxonomy.verbs]
-    # Not `role.name`: what V-COCO calls `ride_instr` is `ride_obj` in other labels.
-    roles = [verbs[role.verb] + " (instrument)" * role.slot for role in taxonomy.roles]
-    return {"classes": taxonomy.classes, "verbs": verbs, "roles": roles}
-
-
-def _transfer(
-    model: Diabolo,
-    weights: Weights,
-    theirs: OutputNames,
-    origin: str,
-    ours: OutputNames | None = None,
-) -> Initialised:
-    """Classes, verbs and roles that both sides name keep their weights; the rest start afresh."""
-    fresh, ours = variables(model), ours or _names(model.taxonomy)
-    taken = {}
-    for name, value in weights.items():
-        axis = getattr(fresh.get(name), "axis", None) or ()
-        axes = (axis,) if isinstance(axis, str) else axis
-        if axes and value.shape[: -len(axes)] == fresh[name].shape[: -len(axes)]:
-            places = [_places(theirs[each], ours[each]) for each in axes]
-            here, there = (np.ix_(*side) for side in zip(*places, strict=True))
-            merged = fresh[name].get_value().copy()
-            merged[..., *here] = value[..., *there]
-            value = merged
-        if name not in fresh or value.shape != fresh[name].shape:
-            raise _mismatch(model, name, origin)
-        taken[name] = np.ascontiguousarray(value)
-    parts = {tuple(name.split("/")[:2]) for name in taken}
-    if absent := [name for name in fresh.keys() - taken if tuple(name.split("/")[:2]) in parts]:
-        raise _mismatch(model, min(absent), origin)
-    random = _random(theirs, model.taxonomy)
-    return Initialised(with_weights(model, taken), origin, _differences(theirs, ours), random)
-
-
-def _random(theirs: OutputNames, taxonomy: Taxonomy) -> str:
-    if "classes" not in theirs:
-        return "all of the detector but its backbone"
-    known = _folded(theirs["classes"])
-    new = [name for name in taxonomy.classes if name.casefold() not in known]
-    return f"the detector of {', '.join(new)}" if new else ""
-
-
-def _places(theirs: Sequence[str | None], ours: Sequence[str | None]) -> tuple[list[int], ...]:
-    """Of the names that both have: among ours, and among theirs."""
-    there = {name: place for place, name in enumerate(_folded(theirs))}
-    shared = {here: there[name] for here, name in enumerate(_folded(ours)) if name in there}
-    return list(shared), list(shared.values())
-
-
-def _folded(names: Sequence[str | None]) -> list[str | None]:
-    """A user's `Person` is COCO's `person`."""
-    return [name and name.casefold() for name in names]
-
-
-def _differences(theirs: OutputNames, ours: OutputNames) -> list[str]:
-    notes = []
-    for axis in theirs:
-        for fate, these, others in (("start afresh", ours, theirs), ("are dropped", theirs, ours)):
-            shared = _folded(others[axis])
-            if names := [name for name in these[axis] if name and name.casefold() not in shared]:
-                notes.append(f"{axis.capitalize()} that {fate}: {', '.join(names)}")
-    return notes
-
-
-def _mismatch(model: Diabolo, name: str, origin: str) -> UserError:
-    return UserError(
-        f"The starting weights ({origin}) do not fit model.detector={model.settings.detector} at "
-        f"{name}. Give the `model` keys the values that those weights were trained with."
-    )

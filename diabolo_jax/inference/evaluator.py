@@ -17,6 +17,7 @@ from data_pipelines.scene import NONE
 from data_pipelines.training_labels import one_box_each
 from data_pipelines.training_photos import SEEN
 from diabolo_jax.checkpoints.history import read_history
+from diabolo_jax.checkpoints.pretrained import unfindable
 from diabolo_jax.checkpoints.reading import Checkpoint
 from diabolo_jax.checkpoints.recall import UNKNOWN, is_in_doubt
 from diabolo_jax.evaluation.predictions import DetectedBoxes, Predictions
@@ -163,6 +164,9 @@ class Evaluator:
         scored = detections if exhaustive and kind != "true" else None
         scores = score(predictions, self.scenes, self.records.taxonomy, scored)
         facts = self._facts() | {"boxes": boxes.path if boxes and kind == "given" else kind}
+        unfound = unfindable(self.settings.model, self.metadata.taxonomy)
+        if unfound and kind == "own" and self.records.dataset.is_label_file:
+            facts["undetectable"] = f"DETR cannot find {', '.join(unfound)}. Add --boxes"
         return Evaluation(scores, predictions, detections, kind, facts, self)
 
     def _facts(self) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from diabolo_jax.models.heads.triplets import calibrate, top_triplets
 from diabolo_jax.models.interfaces import DetectorOutputs, Extents, Features, Images, Scalar
 from diabolo_jax.registry import DETECTORS, FEATURES, HEADS
 from diabolo_jax.settings import ModelSettings, PredictSettings, Settings
-from diabolo_jax.structures import Detections, PaddedPredictions, Triplets, Vocabulary
+from diabolo_jax.structures import Detections, PaddedPredictions, Vocabulary
 
 CANDIDATES_PER_DETECTION = 10
 """In training, where NMS keeps as many detections as the labels have slots."""
@@ -87,10 +87,12 @@ class Diabolo(nnx.Module):
         def in_image(detections: Detections, encoded: Any) -> Any:
             features, targets = Features(self.features, encoded, side), settings.max_targets
             scores = self.head(detections, features, settings)
-            found = calibrate(top_triplets(detections, scores, self.taxonomy, targets), settings)
+            found = top_triplets(detections, scores, self.taxonomy, targets, bool(vocabulary))
+            found = calibrate(found, settings)
             if vocabulary is None:
                 return found
-            return _joined(found, self.head.phrases(detections, features, vocabulary, targets))
+            phrases = self.head.phrases(detections, features, vocabulary, found.scores.shape[-1])
+            return jax.tree.map(lambda *each: jnp.concatenate(each, 1), found, phrases)
 
         triplets = jax.vmap(in_image)(detections, encoded) if self.head else None
         return PaddedPredictions(detections, triplets)
@@ -137,12 +139,3 @@ class Diabolo(nnx.Module):
             name: getattr(settings.loss, name, 1) * any_interaction * term.batch_mean()
             for name, term in jax.vmap(of_image)(detections, encoded, labels, keys).items()
         }
-
-
-def _joined(*parts: Triplets) -> Triplets:
-    best = max(part.scores.shape[-1] for part in parts)
-
-    def padded(each: Array) -> Array:
-        return each if each.ndim < 3 else jnp.pad(each, ((0, 0), (0, 0), (0, best - each.shape[2])))
-
-    return jax.tree.map(lambda *each: jnp.concatenate([*map(padded, each)], 1), *parts)

@@ -1,6 +1,6 @@
 """Predictions for every training photo, each by a head that has not learned from it."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 from diabolo_jax.inference.calibration import calibrated, rescaled
 from diabolo_jax.inference.split import PhotoPredictions, assemble
@@ -39,17 +39,19 @@ class CrossValidation:
             by_photo.update(zip(fold, found, strict=True))
         return [by_photo[photo] for photo in range(len(self.scenes))]
 
-    def calibration(self) -> tuple[PredictSettings, Thresholds, list[PhotoPredictions]]:
-        """The settings under which scores are probabilities, their thresholds, and the scores."""
-        truth, start = (self.scenes, self.taxonomy), self.inputs.starting_thresholds()
-        plain = {"verb_slope": 1, "verb_offset": 0, "triplet_slope": 1, "triplet_offset": 0}
-        raw = replace(self.inputs.settings.predict, **plain)
-        by_photo = self.predict(raw)
+    def calibration(
+        self, photos: Sequence[int]
+    ) -> tuple[PredictSettings, Thresholds, list[PhotoPredictions]]:
+        """From these photos: settings that make scores chances, thresholds, and the scores."""
+        scenes, start = [self.scenes[x] for x in photos], self.inputs.starting_thresholds()
+        raw = self.inputs.settings.predict.calibrated_as(PredictSettings())
+        everyone, truth = self.predict(raw), (scenes, self.taxonomy)
+        by_photo = [everyone[photo] for photo in photos]
         if not self.inputs.settings.data.exhaustive:
-            by_photo = list(map(of_boxed, by_photo, self.scenes))
-        found = assemble(by_photo, self.scenes)
+            by_photo = list(map(of_boxed, by_photo, scenes))
+        found = assemble(by_photo, scenes)
         thresholds = choose_thresholds(*found, *truth, start=start)
         settings = calibrated(raw, *candidates(*found, *truth, thresholds))
         by_photo = [rescaled(each, settings) for each in by_photo]
-        found = assemble(by_photo, self.scenes)
+        found = assemble(by_photo, scenes)
         return settings, choose_thresholds(*found, *truth, by_verb=True, start=start), by_photo

@@ -11,6 +11,7 @@ from data_pipelines.training_photos import no_score
 from diabolo_jax.checkpoints.history import EVALUATION, REPORT
 from diabolo_jax.checkpoints.metadata import write_metadata
 from diabolo_jax.checkpoints.packing import Packing, Vectors
+from diabolo_jax.checkpoints.pretrained import unfindable
 from diabolo_jax.checkpoints.reading import Checkpoint
 from diabolo_jax.evaluation.scores import Scores, benchmark_of
 from diabolo_jax.inference.evaluator import Evaluation, Evaluator
@@ -71,10 +72,10 @@ class EvaluationHook:
             evaluation.write_report(self.folder.path / REPORT, self.folder.path)
             evaluation.print(self.folder.path / REPORT)
         elif self.folder:
-            print(
-                no_score(self.training_photos if self.cross_validates else self.evaluator.records)
-            )
-            print("".join(f"Needs photos: {each}" for each in self._advice(None).values()), end="")
+            photos = self.training_photos if self.cross_validates else self.evaluator.records
+            print(no_score(photos))
+            for verbs in self._advice(None).values():
+                print(f"Needs photos: {verbs}")
 
     def _evaluate(
         self, vectors: Vectors, step: int
@@ -86,7 +87,14 @@ class EvaluationHook:
         if self.folder:
             print(f"Evaluating step {step}.", flush=True)
         predictions = self._predict(self.evaluator.records, self.evaluator.records.count)
-        return predictions, self.evaluator.score(predictions) if self.folder else None
+        return predictions, self._score(self.evaluator, predictions) if self.folder else None
+
+    def _score(self, evaluator: Evaluator, by_photo: list[PhotoPredictions]) -> Evaluation:
+        evaluation = evaluator.score(by_photo)
+        if evaluation.facts.pop("undetectable", None):  # `EncodedPhotos` has given those boxes.
+            names = unfindable(evaluator.settings.model, evaluator.records.taxonomy)
+            evaluation.facts["boxes"] = f"own, but the labels' for {', '.join(names)}"
+        return evaluation
 
     def _predict(self, records: Records, photos: int) -> list[PhotoPredictions]:
         own = self.inputs.predict(self.evaluator, records, self.hosts.share(photos))
@@ -127,21 +135,22 @@ class EvaluationHook:
     def _cross_validate(self, inputs: CachedFeatures) -> Evaluation | None:
         """Every host does, since each predicts with the calibration that it gives.
 
-        Its score leaves out the photos that `init` had learned from.
+        It leaves out the photos that `init` had learned from. If that is all, there is no score.
         """
         if self.folder:
             print("Cross-validating.", flush=True)
-        predict, thresholds, by_photo = CrossValidation(inputs).calibration()
+        new = inputs.starting.initial.learned.held_out(self.training_photos)
+        photos = new.positions or self.training_photos.positions
+        predict, thresholds, by_photo = CrossValidation(inputs).calibration(photos)
         self.evaluator.set_settings(replace(self.metadata.settings, predict=predict))
         if not self.folder:
             return None
         self._write(settings=self.evaluator.settings, thresholds=thresholds)
-        new = inputs.starting.initial.learned.held_out(self.training_photos)
         if not new.count:
             return None
         checkpoint = Checkpoint(Path(), self.evaluator.metadata, {}, inputs.settings.train.steps)
         evaluator = Evaluator(checkpoint, self.evaluator.settings, new)
-        evaluation = evaluator.score([by_photo[photo] for photo in new.positions])
+        evaluation = self._score(evaluator, by_photo)
         evaluation.facts["split"] += ", by cross-validation"
         evaluation.write_json(self.folder.path / CROSS_VALIDATION)
         return evaluation

@@ -118,10 +118,15 @@ def _resume(settings: Settings, workdir: Path) -> Start:
     names = records.training_streams(settings.data)
     streams = _prepare(settings, *names)
     if _fingerprints(streams, settings) != earlier.fingerprints:
+        reuse = f"--config.init={workdir} starts it from that run's weights"
+        reuse = "no photo is encoded twice" if settings.model.is_pretrained else reuse
         raise UserError(
             f"{workdir} holds a run on other photos or labels than the config names now. Choose "
-            f"another --workdir; --config.init={workdir} starts it from that run's weights."
+            f"another --workdir; {reuse}."
         )
+    if settings.train.folds:  # Its thresholds are on that scale, until both are chosen again.
+        predict = settings.predict.calibrated_as(earlier.settings.predict)
+        settings = replace(settings, predict=predict)
     learned = earlier.learned or TrainingPhotos(complete=GENERATIONS not in earlier.origin)
     learned |= TrainingPhotos.of(*streams.values())  # Their groups may be new.
     streams["evaluation"] = learned.held_out(records.prepare(settings.data, "evaluation"))

@@ -58,6 +58,7 @@ def test_finetune_scores_every_photo_and_encodes_each_once(run, tmp_path):
     assert "DETR cannot find camel" in said and "Encoding" in said
     scores = json.loads((tmp_path / "first/evaluation.json").read_text())
     assert (scores["photos"], scores["split"]) == (13, "own-train, by cross-validation")
+    assert scores["boxes"] == "own, but the labels' for camel"
     assert "wave (3 photos" in (tmp_path / "first/report.html").read_text()
 
     write_labels(tmp_path, ["test"])

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from scipy.special import expit, logit
 
-from diabolo_jax.inference.calibration import calibrated
+from diabolo_jax.inference.calibration import calibrated, rescaled
 from diabolo_jax.inference.reliability import Reliability
+from diabolo_jax.inference.split import PhotoPredictions
 from diabolo_jax.inference.thresholds import Candidates
-from diabolo_jax.settings import PredictSettings
+from diabolo_jax.settings import PredictSettings, Thresholds
 
 
 def candidates(scores, hits, verbs=None, positives=(1,)):
@@ -51,3 +52,11 @@ def test_a_verb_that_nobody_labelled_can_be_left_out():
 def test_reliability_of_nothing():
     figures = Reliability.of(candidates([0.01], [0], positives=(0,)), np.array([0.5]))
     assert str(figures) == "precision -, recall -, calibration error -"
+
+
+def test_an_uncalibrated_threshold_passes_the_same_scores():
+    settings = PredictSettings(triplet_slope=0.7, triplet_offset=-0.6)
+    raw = Thresholds(triplets=0.3, by_verb={"hold": 0.9}).uncalibrated(settings)
+    photo = PhotoPredictions(*[np.array([raw.triplets])] * len(PhotoPredictions._fields))
+    assert rescaled(photo, settings).triplet_scores == pytest.approx(0.3)
+    assert (raw.verbs, raw.by_verb) == (pytest.approx(Thresholds.verbs), {})

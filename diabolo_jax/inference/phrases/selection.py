@@ -55,6 +55,8 @@ class Phrases:
         known = set(map(plain, own.classes))
         names = (*own.classes, *{plain(x): x for x in classes if plain(x) not in known}.values())
         queries = read_phrases(phrases, names, by_meaning if model.metadata.lexicon else None)
+        spellings = {plain(each.verb): each.verb for each in reversed(queries.values())}
+        queries = {text: x._replace(verb=spellings[plain(x.verb)]) for text, x in queries.items()}
         roles: dict[str, tuple[str, ...]] = {}
         for verb, _, is_alone in queries.values():
             roles[verb] = roles.get(verb, ()) if is_alone else ("obj",)
@@ -90,10 +92,8 @@ class Phrases:
         levels, by_verb = metadata.thresholds.for_verbs(own), {}
         for query, place in trained.items():
             verb = place if query.is_alone else own.roles[place].verb
-            by_verb[query.verb], readings[query] = (
-                levels[verb],
-                f"trained as {own.verbs[verb].name}",
-            )
+            by_verb[query.verb] = levels[verb]
+            readings[query] = f"trained as {own.verbs[verb].name}"
         thresholds = replace(metadata.thresholds, verbs=THRESHOLD, triplets=THRESHOLD)
         return cls(
             taxonomy,
@@ -115,26 +115,31 @@ class Phrases:
         alone = triplets.agent_scores[:, theirs[is_alone]]
         doer, deed = np.nonzero(alone)
         subjects, verbs = np.r_[subject, doer], np.r_[ours[paired][phrase], ours[is_alone][deed]]
-        targets, scores = (
-            np.r_[targets[found], 0 * doer + NONE],
-            np.r_[scores[found], alone[doer, deed]],
-        )
-
-        # Each triplet once, with its best score, and ranked within its subject and verb.
-        keys, order = subjects * len(taxonomy.verbs) + verbs, np.argsort(-scores, kind="stable")
-        order = order[
-            np.sort(np.unique((keys * (count + 1) + targets)[order], return_index=True)[1])
-        ]
-        order = order[np.argsort(keys[order], kind="stable")]
-        ranks = np.arange(len(order)) - np.searchsorted(keys[order], keys[order])
-        shape = count, len(taxonomy.verbs), ranks.max(initial=0) + 1
-        best, chosen = np.zeros(shape, np.float32), np.full(shape, NONE)
-        places = subjects[order], verbs[order], ranks
-        best[places], chosen[places] = scores[order], targets[order]
+        targets = np.r_[targets[found], np.full(len(doer), NONE)]
+        scores = np.r_[scores[found], alone[doer, deed]]
+        best, chosen = _ranked(subjects, verbs, targets, scores, (count, len(taxonomy.verbs)))
         roles = taxonomy.role_verbs
-        return PaddedPredictions(
-            detections, Triplets(best[..., 0], chosen[:, roles], best[:, roles])
-        )
+        selected = Triplets(best[..., 0], chosen[:, roles], best[:, roles])
+        return PaddedPredictions(detections, selected)
+
+
+def _ranked(
+    subjects: np.ndarray,
+    verbs: np.ndarray,
+    targets: np.ndarray,
+    scores: np.ndarray,
+    shape: tuple[int, int],
+) -> tuple[np.ndarray, np.ndarray]:
+    """The scores and targets of each subject and verb, best first, and each target once."""
+    keys, order = np.ravel_multi_index((subjects, verbs), shape), np.argsort(-scores, kind="stable")
+    _, firsts = np.unique((keys * (shape[0] + 1) + targets)[order], return_index=True)
+    order = order[np.sort(firsts)]
+    order = order[np.argsort(keys[order], kind="stable")]
+    ranks = np.arange(len(order)) - np.searchsorted(keys[order], keys[order])
+    best = np.zeros((*shape, ranks.max(initial=0) + 1), np.float32)
+    chosen, places = np.full(best.shape, NONE), (subjects[order], verbs[order], ranks)
+    best[places], chosen[places] = scores[order], targets[order]
+    return best, chosen
 
 
 def _trained(metadata: Metadata, queries: Iterable[Query]) -> dict[Query, int]:
@@ -148,8 +153,13 @@ def _trained(metadata: Metadata, queries: Iterable[Query]) -> dict[Query, int]:
         query: place
         for query in queries
         if (place := (verbs if query.is_alone else roles).get(gerund(query.verb))) is not None
-        and query.target in (None, *own.classes)
+        and (query.target is None or _admits(own, place, query.target))
     }
+
+
+def _admits(taxonomy: Taxonomy, role: int, name: str) -> bool:
+    kind = "person" if name in taxonomy.subjects else "object"
+    return name in taxonomy.classes and taxonomy.roles[role].targets in (kind, "either")
 
 
 def _check_open(metadata: Metadata, new: Sequence[Query], taxonomy: Taxonomy) -> None:

@@ -27,6 +27,7 @@ from diabolo_jax.models.heads.learned_losses import (
     verb_logits,
 )
 from diabolo_jax.models.heads.simulation import simulate
+from diabolo_jax.models.heads.triplets import can_act
 from diabolo_jax.models.interfaces import Features, InteractionHead, LossTerm, Scores
 from diabolo_jax.models.pooling import PooledFeatures
 from diabolo_jax.settings import ModelSettings, PredictSettings, Settings
@@ -89,16 +90,12 @@ class LearnedHead(InteractionHead):
         correction = self.appearance(regions, pairs, jax.lax.stop_gradient(of_pairs), drop)
         return BranchLogits(spatial, correction)
 
-    def can_act(self, classes: Array) -> Array:
-        """A class past the taxonomy's is an object."""
-        return jnp.asarray((*self.taxonomy.is_subject, False)).take(classes, mode="clip")
-
     def from_boxes(
         self, detections: Detections, subjects: Array, side: int, drop: Dropout = lambda x: x
     ) -> tuple[Pairs, Logits, Array]:
         """The spatial branch's logits, and its features of each pair."""
         scaled = detections._replace(boxes=detections.boxes / side)
-        pairs = PairGeometry.of(scaled, self.can_act(detections.classes)).pairs(subjects)
+        pairs = PairGeometry.of(scaled, can_act(detections.classes, self.taxonomy)).pairs(subjects)
         logits, of_pairs = self.spatial(detections, pairs, drop)
         detected = jnp.where(pairs.valid, jnp.log(detections.scores), IMPOSSIBLE)
         answers = logits.answers + jnp.pad(detected, ((0, 0), (0, 2)))[..., None]

@@ -9,6 +9,7 @@ from jaxtyping import Int
 from numpy.random import Generator
 
 from data_pipelines.batch import Labels
+from data_pipelines.scene import NONE
 from data_pipelines.taxonomy import Taxonomy
 from diabolo_jax.models.heads.branches import TextPrior
 from diabolo_jax.models.heads.learned import (
@@ -27,6 +28,7 @@ from diabolo_jax.models.heads.phrases import (
     without_classes,
 )
 from diabolo_jax.models.heads.simulation import simulate
+from diabolo_jax.models.heads.triplets import can_act
 from diabolo_jax.models.interfaces import Features, LossTerm
 from diabolo_jax.ops.top_k import top_k
 from diabolo_jax.settings import ModelSettings
@@ -69,8 +71,13 @@ class OpenVocabularyHead(LearnedHead):
                 vocabulary, of_pairs, regions, subject[None], classes, scores
             )
             paired = jnp.where(pairs.valid[0], paired[0].T, -jnp.inf)
-            best, places = top_k(paired, min(targets, len(scores)))
-            detected = self.can_act(classes[subject]) * scores[subject] ** SUBJECT_SCORE_POWER
+            best, places = top_k(
+                jnp.pad(paired, ((0, 0), (0, 1)), constant_values=-jnp.inf), targets
+            )
+            places = jnp.where(places < len(scores), places, NONE)
+            detected = (
+                can_act(classes[subject], self.taxonomy) * scores[subject] ** SUBJECT_SCORE_POWER
+            )
             return Triplets(
                 detected * jax.nn.sigmoid(alone[0]), places, detected * jax.nn.sigmoid(best)
             )

@@ -17,10 +17,20 @@ from diabolo_jax.structures import Detections, Triplets
 Choices = Float[Array, "roles subjects choices"]
 
 
+def can_act(classes: Int[Array, "..."], taxonomy: Taxonomy) -> Bool[Array, "..."]:
+    """A class past the taxonomy's is an object."""
+    return jnp.asarray((*taxonomy.is_subject, False)).take(classes, mode="clip")
+
+
 def top_triplets(
-    detections: Detections, log_scores: Scores, taxonomy: Taxonomy, max_targets: int
+    detections: Detections,
+    log_scores: Scores,
+    taxonomy: Taxonomy,
+    max_targets: int,
+    for_phrases: bool = False,
 ) -> Triplets:
-    people = jnp.asarray(taxonomy.is_subject)[detections.classes]
+    """A phrase may ask for any class, so `for_phrases` keeps several targets in any taxonomy."""
+    people = can_act(detections.classes, taxonomy)
     agent = jnp.where(people[:, None], log_scores.agent, -jnp.inf)
     targets = jnp.append(jnp.arange(len(people)), NONE)
     choices = jnp.where(_allowed(people, targets, taxonomy), log_scores.choices, -jnp.inf)
@@ -30,7 +40,9 @@ def top_triplets(
         choices = jnp.where(suits[:, None], choices, -jnp.inf)
     choices = _keep_exclusive(choices, log_scores.agent, taxonomy)
 
-    count = min(max_targets, len(targets)) if taxonomy.protocol.several_targets else 1
+    count = (
+        min(max_targets, len(targets)) if taxonomy.protocol.several_targets or for_phrases else 1
+    )
     scores, best = (each.swapaxes(0, 1) for each in top_k(choices, count))
     return Triplets(jnp.exp(agent), targets[best], jnp.exp(scores))
 

@@ -56,13 +56,12 @@ def test_a_trained_verb_has_the_score_that_it_has_without_phrases(program):
 
 def test_only_the_class_that_is_asked_for_is_a_target(program):
     found, _ = answer(program, ["ride bicycle", "feed horse", "hug person"])
-    assert set(found) - {(2, "ride", 1)} == {
+    assert set(found) == {
         (0, "feed", 1),
         (2, "feed", 1),
         (0, "hug", 2),
         (2, "hug", 0),
     }
-    assert (2, "ride", 1) not in found
 
 
 def test_the_lexicon_knows_how_its_verbs_place_their_boxes(program):
@@ -91,6 +90,16 @@ def test_a_class_of_ones_own_can_be_a_target(program):
     found, _ = answer(program, ["ride camel"], ["camel", "llama"], mount="camel")
     assert found[0, "ride", 1] > 3 * found[2, "ride", 1]
     assert not answer(program, ["ride llama"], ["camel", "llama"], mount="camel")[0]
+
+
+def test_a_verb_has_the_spelling_of_its_first_phrase():
+    phrases = Phrases.read(SHIPPED, ["Ride horse", "ride bicycle"])
+    assert list(phrases.taxonomy.verb_indices) == ["Ride"]
+
+
+def test_a_trained_phrase_need_not_be_the_verbs_best_target(program):
+    found, _ = answer(program, ["hold cup", "hold horse"])
+    assert {(0, "hold", 1), (0, "hold", 3)} <= set(found)
 
 
 def test_it_says_how_each_phrase_was_read():
