@@ -19,7 +19,7 @@ OTHER_CLASS = 0.2
 """How much an entry counts that has never taken the phrase's class."""
 ANY_CLASS = 0.3
 """The chance that an unknown verb takes a given class."""
-SPATIAL_GAINS, TEXT_GAINS, BIASES = (0.85, 0.65), (1.0, 0.6), (-1.43, -2.19)
+SPATIAL_GAINS, TEXT_GAINS, BIASES = (0.85, 0.65), (1.0, 0.6), (-1.6, -1.7)
 """For a verb that is like no entry, and for one that is an entry."""
 ALONE_BIAS = -4.8
 
