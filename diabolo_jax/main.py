@@ -32,7 +32,7 @@ def dispatch(arguments: Sequence[str]) -> None:
     flags.overrides = overrides
     if "boxes" in flags:
         flags.boxes = box_source(flags)
-    tune_process()
+    tune_process(training=flags.command in ("train", "demo"))
     flags.imports = [path for name in flags.imports if (path := import_code(name))]
     # Only the command that runs is imported, so that help and mistakes are answered at once.
     with guarding_outputs(flags):

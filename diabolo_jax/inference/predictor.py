@@ -92,9 +92,15 @@ class Predictor:
             yield from self._unpack(batch, run(batch))
 
     def stream(self, images: Iterator[LetterboxedImage | UserError], slots: int) -> Iterator[Any]:
-        """Each image's postprocessed predictions. Given boxes are padded to at least `slots`."""
-        batches = iter(lambda: list(islice(images, self.batch_size)), [])
-        started = ((batch, self._start(batch, slots, self.batch_size)) for batch in batches)
+        """Each image's postprocessed predictions. Given boxes are padded to at least `slots`.
+
+        Too few to fill a batch go one to a device. A last batch is padded, to compile nothing more.
+        """
+        first = list(islice(images, self.batch_size))
+        size = self.batch_size if len(first) == self.batch_size else self._mesh.size
+        images = chain(first, images)
+        batches = iter(lambda: list(islice(images, size)), [])
+        started = ((batch, self._start(batch, slots, size)) for batch in batches)
         # A batch is unpacked once the next has started, so that the devices work meanwhile.
         for (batch, outputs), _next in pairwise(chain(started, [([], None)])):
             yield from self._unpack(batch, outputs)

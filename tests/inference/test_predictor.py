@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from diabolo_jax.inference.predictor import Predictor
+from diabolo_jax.inference.predictor import LetterboxedImage, Predictor
 from tests.checkpoints.kept import EXPORT, WORKDIR, edited, expected, scene_batch
 
 
@@ -41,6 +41,21 @@ assert not logging.root.handlers
 """
     printed = subprocess.check_output([sys.executable, "-c", script, model], cwd=EXPORT.parents[4])
     assert float(printed) == pytest.approx(expected()["scores"][0], abs=1e-3)
+
+
+@pytest.mark.parametrize(("photos", "batches"), [(1, [1]), (3, [1, 1, 1]), (9, [8, 8])])
+def test_a_few_photos_do_not_cost_an_accelerators_whole_batch(monkeypatch, photos, batches):
+    sizes = []
+
+    def run(_, images, *__):
+        sizes.append(len(images))
+        return images[:, 0, 0, 0]
+
+    monkeypatch.setattr(Predictor, "__call__", run)
+    monkeypatch.setattr(Predictor, "batch_size", 8)
+    images = (LetterboxedImage(np.full((1, 1, 3), n), (1, 1), 1, None, int) for n in range(photos))
+    assert list(Predictor.load(EXPORT).stream(images, 1)) == list(range(photos))
+    assert sizes == batches
 
 
 def test_other_weights_share_the_program_and_not_the_results(warm, tmp_path):
