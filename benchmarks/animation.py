@@ -14,11 +14,11 @@ import av
 import numpy as np
 from PIL import Image
 
-from data_pipelines.datasets.drawn import scenes, sprites
+from data_pipelines.datasets.drawn import layout, scenes, sprites
 from data_pipelines.formats.instances import Instance
 from diabolo_jax.video.events import Event
 
-SIZE, RATE = scenes.SIZE, 10
+SIZE, RATE = layout.SIZE, 10
 TOYS = {"kick": ("ball",), "fly": ("kite",), "beat": ("drum", "sticks")}
 ACT_SECONDS = 2.5, 6.0
 SPEEDS = 12, 30

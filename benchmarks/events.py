@@ -113,7 +113,7 @@ def f1(counts: Counter[str]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="the work folder of `diabolo demo`")
-    parser.add_argument("--seeds", type=int, nargs=2, default=(200, 260), metavar=("FROM", "TO"))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(1000, 1060), metavar=("FROM", "TO"))
     parser.add_argument("--every", type=int, default=1)
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as home:

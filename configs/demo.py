@@ -13,6 +13,7 @@ def get_config() -> ConfigDict:
     config.model.dropout = 0.0
     config.model.colours = True
     config.data.dataset = "drawn"
+    config.data.overlap = 0.25
     config.data.image_size = 128
     config.data.batch_interactions = 14
     config.data.batch_coco = 2

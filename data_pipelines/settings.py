@@ -33,6 +33,7 @@ class DataSettings:
     exhaustive: bool = True
     allow_missing: bool = False
     scenario: Scenario = "original"
+    overlap: float = 0.0
     image_size: int = 896
     batch_interactions: int = 24
     batch_coco: int = 24

@@ -25,6 +25,7 @@ MAY_BE_ZERO = (
     "seed",
     "data.batch_",
     "data.colour_jitter",
+    "data.overlap",
     "loss.",
     "model.dropout",
     "model.appearance_dropout",
@@ -49,6 +50,7 @@ OTHER_PHOTOS = {"data.dataset", "data.root", "data.records", "data.eval_split"}
 RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "seed": ("under 2**31", lambda seed: seed < 2**31),
     "data.colour_jitter": ("under 1", lambda jitter: jitter < 1),
+    "data.overlap": ("1 or less", lambda share: share <= 1),
     "model.dropout": ("under 1", lambda rate: rate < 1),
     "model.appearance_dropout": ("under 1", lambda rate: rate < 1),
     "loss.sigma": ("above 0", lambda sigma: sigma > 0),

@@ -146,10 +146,12 @@ def _resume(settings: Settings, workdir: Path) -> Start:
 
 
 def _as_begun(settings: Settings, earlier: Metadata) -> Settings:
-    """A run keeps its split, and goes on without the photos that it began without."""
+    """A run keeps its split and scenes, and goes on without the photos that it began without."""
     begun = earlier.settings.data
     accepted = settings.data.allow_missing or begun.allow_missing or not earlier.learned
-    data = replace(settings.data, split_rule=begun.split_rule, allow_missing=accepted)
+    data = replace(
+        settings.data, split_rule=begun.split_rule, overlap=begun.overlap, allow_missing=accepted
+    )
     return replace(settings, data=data)
 
 

@@ -32,8 +32,9 @@ def test_a_run_that_0_1_0_left_half_done_goes_on_as_it_would_have_there(tmp_path
     wanted = list(json.loads((resumed / "losses.json").read_text()).values())
     keys = "log_every=1", "optimiser=sgd", "schedule=step", "steps=6"
     flags = ["--config.model.pairing=embedding", *(f"--config.train.{key}" for key in keys)]
-    for workdir, first in ((resumed, 3), (tmp_path / "afresh", 0)):
-        assert main(["--config=demo", f"--workdir={workdir}", *flags]) == 0
+    runs = (resumed, 3, []), (tmp_path / "afresh", 0, ["--config.data.overlap=0"])
+    for workdir, first, scenes in runs:
+        assert main(["--config=demo", f"--workdir={workdir}", *flags, *scenes]) == 0
         losses = [line["loss"] for line in read_history(workdir)]
         assert losses == pytest.approx(wanted[first:], abs=1e-4)
         assert read_metadata(workdir).format == FORMAT

@@ -28,8 +28,9 @@ class Drawn(Dataset):
         """Its records go stale when the code that draws them changes."""
         offset = VAL_OFFSET if self.split(settings, stream) == "val" else 0
         seeds = range(SEEDS[stream].start + offset, SEEDS[stream].stop + offset)
+        overlap = 0 if stream == "evaluation" else settings.overlap
         return Source(
-            name=f"drawn-{seeds.start}-{seeds.stop}",
+            name=f"drawn-{seeds.start}-{seeds.stop}" + (f"-overlap-{overlap}" if overlap else ""),
             inputs=tuple(sorted(Path(__file__).parent.glob("*.py"))),
-            read=lambda: Split(TAXONOMY, [draw_scene(seed) for seed in seeds]),
+            read=lambda: Split(TAXONOMY, [draw_scene(seed, overlap) for seed in seeds]),
         )

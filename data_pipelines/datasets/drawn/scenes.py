@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from PIL import Image, ImageOps
 
-from data_pipelines.datasets.drawn import sprites
+from data_pipelines.datasets.drawn import layout, sprites
+from data_pipelines.datasets.drawn.layout import SIZE
 from data_pipelines.scene import NONE, Row, Scene
 from data_pipelines.taxonomy import Category, Protocol, Taxonomy, Verb
 
-SIZE = 128
 COLOURS = ("#e5322d", "#1f63e0", "#17a648", "#f7c500")
 GREY = "#9097a1"
 BACKGROUNDS = ("#f8f4ea", "#eef3f8", "#f0f5ec", "#f7f0f0")
@@ -41,8 +41,6 @@ TAXONOMY = Taxonomy(
 )
 _VERBS = [verb.name for verb in TAXONOMY.verbs]
 
-Box = tuple[int, int, int, int]
-
 
 @dataclass
 class _Cast:
@@ -65,15 +63,17 @@ class _Cast:
         self.rows.append((subject, _VERBS.index(verb), target, instrument))
 
 
-def draw_scene(seed: int) -> Scene:
-    """The same scene for the same seed, with its image as a PNG."""
+def draw_scene(seed: int, overlap: float = 0) -> Scene:
+    """The same for the same seed, as a PNG. With a chance of `overlap`, figures hide each other."""
     rng = random.Random(seed)
+    # Without overlap no number is drawn here: stored runs resume only on the scenes they had.
+    is_huddle = overlap > 0 and rng.random() < overlap
     boxes = None
     while boxes is None:
         cast = _cast(rng)
-        boxes = _lay_out(cast.looks, rng)
+        boxes = layout.lay_out(cast.looks, cast.names.count("person") if is_huddle else 0, rng)
     image = Image.new("RGB", (SIZE, SIZE), rng.choice(BACKGROUNDS))
-    for look, box in zip(cast.looks, boxes, strict=True):
+    for look, box in rng.sample([*zip(cast.looks, boxes, strict=True)], len(boxes)):
         image.paste(look, box, mask=look)
     encoded = io.BytesIO()
     image.save(encoded, "PNG", compress_level=1)
@@ -133,24 +133,3 @@ def _add_toys(cast: _Cast, subject: int, action: str | None, colour: str) -> Non
                 cast.does(subject, action, cast.add_toy("kite", colour))
         case "beat":
             cast.does(subject, action, cast.add_toy("drum", colour), cast.add_toy("sticks", colour))
-
-
-def _lay_out(looks: list[Image.Image], rng: random.Random) -> list[Box] | None:
-    """Boxes that do not touch, or None if the room runs out."""
-    boxes: list[Box] = []
-    for look in looks:
-        tries = (_anywhere(look, rng) for _ in range(200))
-        free = next((box for box in tries if all(_apart(box, other) for other in boxes)), None)
-        if free is None:
-            return None
-        boxes.append(free)
-    return boxes
-
-
-def _anywhere(look: Image.Image, rng: random.Random) -> Box:
-    left, top = rng.randrange(1, SIZE - look.width), rng.randrange(1, SIZE - look.height)
-    return left, top, left + look.width, top + look.height
-
-
-def _apart(a: Box, b: Box) -> bool:
-    return a[2] < b[0] or b[2] < a[0] or a[3] < b[1] or b[3] < a[1]

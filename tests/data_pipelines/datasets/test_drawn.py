@@ -7,6 +7,7 @@ from PIL import Image, ImageColor
 
 from data_pipelines.datasets import drawn
 from data_pipelines.datasets.drawn import TAXONOMY
+from data_pipelines.datasets.drawn.layout import FIGURE_COVER, SIZE
 from data_pipelines.datasets.drawn.scenes import COLOURS
 from data_pipelines.scene import NONE, TARGET, VERB
 from data_pipelines.settings import DataSettings
@@ -37,6 +38,31 @@ def test_the_scenes_have_every_kind_of_interaction(scenes):
         postures = [s for s, verb, *_ in scene.interactions if VERBS[verb] in ("stand", "sit")]
         assert len(people) in (2, 3) and postures == people
         assert set(range(len(scene.boxes))) - {*people, *scene.interactions[:, TARGET:].flat}
+
+
+def most_covered(boxes):
+    """The largest share of a box that lies in another."""
+    masks = np.zeros((len(boxes), SIZE, SIZE), bool)
+    for mask, (left, top, right, bottom) in zip(masks, boxes.astype(int), strict=True):
+        mask[top:bottom, left:right] = True
+    return max((a & b).sum() / min(a.sum(), b.sum()) for a, b in combinations(masks, 2))
+
+
+@pytest.mark.parametrize("share", [0, 0.25, 1])
+def test_figures_hide_a_part_of_each_other_in_that_share_of_scenes(share):
+    scenes = [drawn.draw_scene(seed, share) for seed in range(100)]
+    covers = [most_covered(scene.boxes[scene.labelled]) for scene in scenes]
+    assert np.mean(np.greater(covers, 0)) == pytest.approx(share, rel=0.3)
+    assert max(most_covered(scene.boxes) for scene in scenes) <= FIGURE_COVER
+    assert all(scene.boxes.min() > 0 and scene.boxes.max() < SIZE for scene in scenes)
+
+
+@pytest.mark.parametrize("stream", drawn.SEEDS)
+def test_overlap_changes_the_training_scenes_and_their_name_only(stream, monkeypatch):
+    monkeypatch.setitem(drawn.SEEDS, stream, range(3))
+    apart, huddled = (drawn.Drawn().source(DataSettings(overlap=x), stream) for x in (0, 1))
+    images = [[scene.image for scene in each.read().scenes] for each in (apart, huddled)]
+    assert (images[0] == images[1]) == (apart.name == huddled.name) == (stream == "evaluation")
 
 
 def colours_in(scene, instance):
