@@ -30,7 +30,7 @@ TIMES = [0, 33, 66, 200, 210, 800, 833, 900]
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Detector, "load", lambda model: detector())
+    monkeypatch.setattr(Detector, "load", lambda model, **_options: detector())
 
 
 @pytest.fixture
