@@ -11,7 +11,7 @@ from data_pipelines.errors import UserError
 from data_pipelines.scene import NONE, SUBJECT, TARGET, VERB, Scene
 from data_pipelines.taxonomy import Taxonomy
 
-NO_SCORE = "label files of which no photo is held out (every photo trains)"
+NO_SCORE = "label files with no photo held out (all train, and there is no score but by folds)"
 """Among what is dropped, it says that the split is rightly empty."""
 
 

@@ -114,6 +114,6 @@ def test_a_model_against_rows(drawn, monkeypatch):
     assert (saved["b"]["boxes"], saved["photos"]) == ("true", len(drawn.scenes))
     assert (saved["role1"]["mean"]["a"], saved["role1"]["mean"]["verdict"]) == (0, "B is better")
 
-    monkeypatch.delattr(compare, "evaluate")  # What is refused is refused before a model runs.
+    monkeypatch.delattr(compare, "evaluator_of")  # What is refused is refused before a model runs.
     with pytest.raises(UserError, match="not scored on the same verbs"):
         run(LABELS, MODEL, "a.json")

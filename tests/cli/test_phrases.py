@@ -46,7 +46,7 @@ def test_a_phrase_may_name_a_class_of_the_given_boxes(run, tmp_path, monkeypatch
     with pytest.raises(UserError, match=r"Nearest: (giraffe|horse|sheep|elephant).*--boxes"):
         Detector.load(find=["mount:camel"])
 
-    monkeypatch.setattr(predictor.Predictor, "lower", None)  # Another phrase compiles nothing.
+    monkeypatch.setattr(predictor.Predictor, "lower", lambda *_: pytest.fail("It compiled again."))
     other = pickle.loads(pickle.dumps(Detector.load(find=["pat camel"], classes=["camel"])))
     assert [x.verb for x in other("0.jpg", boxes=RIDER, threshold=0).interactions] == ["pat"]
 
