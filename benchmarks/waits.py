@@ -1,6 +1,6 @@
 """Times what users wait for, besides the model's own speed.
 
-python -m benchmarks.waits ROOT [people] [pairings] [start] [answers]
+python -m benchmarks.waits ROOT [people] [phrases] [pairings] [start] [answers]
 """
 
 import argparse
@@ -22,6 +22,7 @@ from benchmarks.checkpoints import as_checkpoint
 from benchmarks.versus.workloads import pixels
 from data_pipelines.datasets.h2o.taxonomy import H2O
 from data_pipelines.taxonomy import Taxonomy
+from diabolo_jax import Detector
 from diabolo_jax.inference.predictor import Predictor
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.process import tune_allocator
@@ -68,6 +69,15 @@ def people(_root: str) -> None:
         print(f"{name}: {one * 1e3:.1f} ms for 1 person, {fifty / one:.3f} times that for 50")
 
 
+def phrases(_root: str) -> None:
+    """Through the API, on a photo's pixels."""
+    hundred = [f"{verb} {name}" for verb in ("feed", "wash") for name in H2O.classes[:50]]
+    photo = pixels(1, 480, 640)[0]
+    detectors = (Detector.load(find=each) for each in (hundred[:1], hundred))
+    one, many = medians(*(partial(each, photo) for each in detectors), turns=9)
+    print(f"100 phrases take {many / one:.3f} of the time of one, which takes {one:.2f} s")
+
+
 def pairings(_root: str) -> None:
     models = [predictor(ModelSettings("d3", pairing), 896, H2O) for pairing in PAIRINGS]
     alone = predictor(ModelSettings("d3"), 896, replace(H2O, verbs=()))
@@ -101,7 +111,7 @@ def answers(_root: str) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (people, pairings, start, answers)}
+    parts = {part.__name__: part for part in (people, phrases, pairings, start, answers)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", help="a data.root with COCO and V-COCO")
     parser.add_argument("parts", nargs="*", default=list(parts))
