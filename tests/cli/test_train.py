@@ -38,6 +38,7 @@ STEPS = 240
 KEYS = {
     "data.batch_interactions": 7,
     "data.batch_coco": 1,
+    "data.overlap": 0,  # Or the scenes that are scored would not be those that were learned.
     "train.schedule": "step",
     "train.drop_step": 200,
     "train.log_every": 1,
