@@ -1,4 +1,4 @@
-"""What each tuned kernel gains: a D0 step and forward pass with its plain form, over all tuned.
+"""What each tuned kernel gains: a D0 step and prediction with its plain form, over all tuned.
 
 python -m benchmarks.kernels [NAME ...]
 
@@ -17,6 +17,7 @@ from benchmarks.waits import medians
 from data_pipelines.datasets.h2o.taxonomy import H2O
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.ops import (
+    activations,
     batch_norm,
     depthwise,
     expansion,
@@ -25,11 +26,13 @@ from diabolo_jax.ops import (
     pointwise,
     split,
     stem,
+    top_cells,
 )
 from diabolo_jax.process import tune_allocator
 from diabolo_jax.settings import ModelSettings, Settings
 
 KERNELS = {
+    "bias": pointwise.biased_pointwise_conv,
     "batch_norm": batch_norm.normalise_by_batch,
     "depthwise": depthwise.depthwise_conv,
     "focal_loss": focal_loss.focal_loss,
@@ -37,8 +40,10 @@ KERNELS = {
     "gate": pointwise.gated_pointwise_conv,
     "max_pool": max_pool.max_pool,
     "pointwise": pointwise.pointwise_conv,
+    "sigmoid": activations.sigmoid,
     "split": split.split,
     "stem": stem.stem_conv,
+    "top_cells": top_cells.top_cells,
 }
 
 
@@ -48,7 +53,7 @@ def compiled() -> list[Callable[[], object]]:
     model = Diabolo(settings.model, H2O)
     works = [
         ours.train(ROWS["cpu"]["train_d0"], model, settings)[0],
-        ours.forward(ROWS["cpu"]["predict_d0"], model, settings)[0],
+        ours.predict(ROWS["cpu"]["predict_d0"], model, settings)[0],
     ]
     for work in works:
         work()
@@ -61,8 +66,8 @@ def main() -> None:
     for name in sys.argv[1:] or KERNELS:
         with mock.patch.object(KERNELS[name], "cpu", KERNELS[name].plain):
             plain = compiled()
-        step, forward, plain_step, plain_forward = medians(*tuned, *plain, turns=11)
-        print(f"{name}: step {plain_step / step:.2f}, forward pass {plain_forward / forward:.2f}")
+        step, photo, plain_step, plain_photo = medians(*tuned, *plain, turns=11)
+        print(f"{name}: step {plain_step / step:.2f}, prediction {plain_photo / photo:.2f}")
 
 
 if __name__ == "__main__":

@@ -5,14 +5,13 @@ from types import SimpleNamespace
 from typing import Literal, cast
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jax import Array
 from jaxtyping import Float
 from numpy.random import Generator
 
-from diabolo_jax.ops.pointwise import pointwise_conv
+from diabolo_jax.ops.pointwise import biased_pointwise_conv
 
 Axis = Literal["classes", "verbs", "roles"] | None
 """What a weight's last axis runs over. `init` then carries it to another taxonomy by name."""
@@ -67,5 +66,5 @@ class OutputLayer(nnx.Module):
     def __call__(self, features: Float[Array, "*places inputs"]) -> Float[Array, "..."]:
         kernel, bias = self.kernel.get_value(), self.bias.get_value()
         matrix = kernel.reshape(len(kernel), bias.size)
-        outputs = pointwise_conv(features, matrix, dtype=jnp.float32) + bias.ravel()
+        outputs = biased_pointwise_conv(features, matrix, bias.ravel())
         return outputs.reshape(*features.shape[:-1], *bias.shape)

@@ -10,6 +10,7 @@ from jax import Array
 from jax.typing import DTypeLike
 from jaxtyping import Float
 
+from diabolo_jax.ops import activations
 from diabolo_jax.ops.dispatch import Kernel, Maps
 
 EPSILON = 1e-3
@@ -37,13 +38,7 @@ def normalise(
     """Standardise, scale, shift and activate, in float32 whatever the maps are stored in."""
     gain = scale * jax.lax.rsqrt(moments.variance + EPSILON)
     result = maps * gain + (bias - moments.mean * gain)
-    return (jax.nn.silu(result) if silu else result).astype(maps.dtype)
-
-
-def silu_slope(before: Array) -> Array:
-    # Not `sigmoid`: XLA would share that with the forward pass, by keeping it in memory.
-    gate = (1 + jnp.tanh(before / 2)) / 2
-    return gate * (1 + before * (1 - gate))
+    return (activations.silu(result) if silu else result).astype(maps.dtype)
 
 
 def _by_batch(maps: Maps, scale: PerChannel, bias: PerChannel, silu: bool) -> tuple[Maps, Moments]:
@@ -86,11 +81,8 @@ def _before_activation(silu: bool, saved: _Saved, gradient: Maps, dtype: DTypeLi
     maps, moments, scale, bias = saved
     gain = scale * jax.lax.rsqrt(moments.variance + EPSILON)
     gradient = gradient.astype(dtype)
-    return (
-        gradient * silu_slope(maps * gain + (bias - moments.mean * gain)).astype(dtype)
-        if silu
-        else gradient
-    )
+    before = maps * gain + (bias - moments.mean * gain)
+    return gradient * activations.silu_slope(before).astype(dtype) if silu else gradient
 
 
 def _gradients(saved: _Saved, gradient: Maps, total: PerChannel, dot: PerChannel) -> Gradients:

@@ -108,11 +108,14 @@ def _tap(kernel: Taps, y: int, x: int) -> Float[Array, "1 1 1 channels"]:
 
 
 def _correlate(padded: Maps, kernel: Taps, stride: int) -> Maps:
+    """Each row of taps has its own sum, or every addition would wait for the one before."""
     size = tuple((length - len(kernel)) // stride + 1 for length in padded.shape[1:3])
-    return _sum_of_products(
-        (_window(padded, (y, x), size, (stride, stride)), _tap(kernel, y, x))
-        for y, x in np.ndindex(kernel.shape[:2])
-    )
+    taps, step = range(len(kernel)), (stride, stride)
+    rows = [
+        _sum_of_products((_window(padded, (y, x), size, step), _tap(kernel, y, x)) for x in taps)
+        for y in taps
+    ]
+    return reduce(lax.add, rows)
 
 
 def _input_gradient(bordered: Maps, kernel: Taps, stride: int) -> Maps:

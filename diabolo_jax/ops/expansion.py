@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
+from diabolo_jax.ops.activations import silu, silu_slope
 from diabolo_jax.ops.batch_norm import (
     EPSILON,
     POSITIONS,
@@ -12,7 +13,6 @@ from diabolo_jax.ops.batch_norm import (
     PerChannel,
     normalise_by_batch,
     positions,
-    silu_slope,
 )
 from diabolo_jax.ops.dispatch import Kernel, Maps
 from diabolo_jax.ops.pointwise import pointwise_conv, sum_of_outer_products
@@ -56,7 +56,7 @@ def _folded_if_large(
 @jax.custom_vjp
 def _silu_after(maps: Maps, bias: PerChannel) -> Maps:
     """Its gradient keeps only the input."""
-    return jax.nn.silu(maps + bias).astype(maps.dtype)
+    return silu(maps + bias).astype(maps.dtype)
 
 
 def _backward(saved: tuple[Maps, PerChannel], gradient: Maps) -> tuple[Maps, PerChannel]:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from diabolo_jax.ops.batch_norm import silu_slope
+from diabolo_jax.ops.activations import silu, silu_slope
 from diabolo_jax.ops.dispatch import Kernel, Maps
 
 Shares = Float[Array, " inputs"]
@@ -21,7 +21,7 @@ def _weighted_sum(inputs: list[Maps], shares: Shares) -> Array:
 
 
 def _plain(inputs: list[Maps], shares: Shares) -> Maps:
-    return jax.nn.silu(_weighted_sum(inputs, shares)).astype(inputs[0].dtype)
+    return silu(_weighted_sum(inputs, shares)).astype(inputs[0].dtype)
 
 
 def _backward(saved: tuple[list[Maps], Shares], gradient: Maps) -> tuple[list[Maps], Shares]:

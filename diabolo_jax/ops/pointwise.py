@@ -75,3 +75,19 @@ def _gate_kernel(maps: Maps, gates: Float[Array, "batch inputs"], kernel: Array)
 
 
 gated_pointwise_conv = Kernel(_gate_maps, cpu=_gate_kernel, gpu=_gate_kernel, portable=True)
+
+
+def _add_bias(features: Array, kernel: Array, bias: Float[Array, " outputs"]) -> Array:
+    """The result is float32."""
+    return pointwise_conv(features, kernel, dtype=jnp.float32) + bias
+
+
+def _bias_as_a_row(features: Array, kernel: Array, bias: Float[Array, " outputs"]) -> Array:
+    """One more input, always 1, saves a pass over outputs that are many times as wide."""
+    if len(bias) <= 4 * len(kernel) or features.dtype != bias.dtype:
+        return _add_bias(features, kernel, bias)
+    with_ones = jnp.pad(features, [(0, 0)] * (features.ndim - 1) + [(0, 1)], constant_values=1)
+    return pointwise_conv(with_ones, jnp.vstack([kernel, bias]))
+
+
+biased_pointwise_conv = Kernel(_add_bias, cpu=_bias_as_a_row, portable=True)

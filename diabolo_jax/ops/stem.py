@@ -1,5 +1,7 @@
 """The first convolution, 3 x 3 with stride 2, on the image's three channels."""
 
+from functools import reduce
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -26,8 +28,9 @@ def _shifts(images: Maps) -> list[Maps]:
 
 @jax.custom_vjp
 def _shifted_sum(images: Maps, kernel: Float[Array, "3 3 3 channels"]) -> Maps:
-    terms = map(jnp.multiply, _shifts(images), kernel.reshape(27, -1))
-    return sum(terms, jnp.zeros((), images.dtype))
+    """Each row of taps has its own sum, or every addition would wait for the one before."""
+    terms = list(map(jnp.multiply, _shifts(images), kernel.reshape(27, -1)))
+    return reduce(jnp.add, (reduce(jnp.add, terms[first : first + 9]) for first in (0, 9, 18)))
 
 
 def _backward(saved: tuple[Maps, Array], gradient: Maps) -> tuple[Maps, Array]:

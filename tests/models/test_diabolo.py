@@ -35,7 +35,7 @@ def test_the_sparse_read_out_gives_the_numbers_of_the_dense_one():
     best = regions.anchors.best(boxes, 8)
     assert best.valid.sum(1).max() > 1 and not best.valid.all()
 
-    at_anchors, at_instances = head.project(*regions[:2]), head.at_instances(regions)
+    at_anchors, at_instances = head.at_anchors(regions), head.at_instances(regions)
     for name, each, mean in zip(at_anchors._fields, at_anchors, at_instances, strict=True):
         dense = np.concatenate(getattr(head, name)(cells))[best.indices]
         np.testing.assert_allclose(each, dense, atol=1e-5)

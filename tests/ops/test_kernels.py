@@ -12,12 +12,13 @@ from jax.sharding import AbstractDevice, AbstractMesh
 
 from diabolo_jax.devices import tracing_for
 from diabolo_jax.ops import depthwise, expansion
+from diabolo_jax.ops.activations import sigmoid
 from diabolo_jax.ops.batch_norm import normalise_by_batch
 from diabolo_jax.ops.dispatch import Kernel
 from diabolo_jax.ops.focal_loss import focal_loss
 from diabolo_jax.ops.fusion import fuse
 from diabolo_jax.ops.max_pool import max_pool
-from diabolo_jax.ops.pointwise import gated_pointwise_conv, pointwise_conv
+from diabolo_jax.ops.pointwise import biased_pointwise_conv, gated_pointwise_conv, pointwise_conv
 from diabolo_jax.ops.remat import remat
 from diabolo_jax.ops.split import split
 from diabolo_jax.ops.stem import stem_conv
@@ -85,6 +86,24 @@ def test_stem(assert_same):
 @pytest.mark.parametrize("result", [None, jnp.float32])
 def test_pointwise(assert_same, kernel, result):
     assert_same(pointwise_conv, (2, 4, 5, kernel[0]), kernel, call=lambda f, *x: f(*x, result))
+
+
+@pytest.mark.parametrize("outputs", [4, 13])
+def test_biased_pointwise(assert_same, outputs):
+    assert_same(biased_pointwise_conv, (2, 5, 3), (3, outputs), (outputs,))
+
+
+def test_sigmoid(assert_same):
+    assert_same(sigmoid, (200,), call=lambda form, logits: form(4 * logits))
+
+
+def test_the_sigmoid_is_as_exact_as_float32_allows_for_any_logit():
+    logits, form = np.linspace(-80, 80, 400_001, dtype=np.float32), jax.jit(sigmoid.cpu)
+    error = form(logits) * (1 + np.exp(-np.float64(logits))) - 1
+    # Rounding the logit itself moves a small sigmoid by this share.
+    assert (abs(error) < 1e-6 + 1e-7 * abs(logits)).all()
+    extremes = np.float32([-np.inf, -1e30, -200, 200, 1e30, np.inf, np.nan])
+    np.testing.assert_allclose(form(extremes), [0, 0, 0, 1, 1, 1, np.nan], rtol=0, atol=1e-35)
 
 
 @pytest.mark.parametrize("silu", [False, True])

@@ -1,14 +1,17 @@
 import jax
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from diabolo_jax.models.efficientdet.detector import top_candidates
 from diabolo_jax.ops.nms import nms
+from diabolo_jax.ops.top_cells import top_cells
 from diabolo_jax.structures import Detections
 from tests.labels import plain_iou
 
 NMS = jax.jit(nms, static_argnums=(1, 2))
+FORMS = [jax.jit(form, static_argnums=1) for form in (top_cells.plain, top_cells.cpu)]
 
 
 @given(st.integers(0, 10_000), st.sampled_from([5, 60]))
@@ -26,6 +29,17 @@ def test_nms_is_that_of_a_plain_loop(seed, count):
     found = NMS(Detections(boxes, classes, scores), count, 0.5)
     np.testing.assert_array_equal(found.boxes[: len(kept)], boxes[kept])
     np.testing.assert_array_equal(found.scores, np.pad(scores[kept], (0, count - len(kept))))
+
+
+@pytest.mark.parametrize(("shape", "count"), [((3, 2), 6), ((71, 1), 9), ((211, 13), 10)])
+@given(st.integers(0, 10_000), st.sampled_from([1, 3, 1000]), st.sampled_from([-5, 0, 5]))
+def test_the_top_cells_are_those_of_a_sort_even_among_ties(shape, count, seed, spread, offset):
+    matrix = np.float32(np.random.default_rng(seed).normal(offset, spread, shape).round())
+    matrix.flat[seed % matrix.size] = -np.inf
+    for form in FORMS:
+        places = np.asarray(form(matrix, count))
+        assert len(set(places)) == count
+        np.testing.assert_array_equal(matrix.flat[places], -np.sort(-matrix.ravel())[:count])
 
 
 def test_the_candidates_lose_none_of_the_best_pairs():

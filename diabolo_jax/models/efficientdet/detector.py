@@ -24,7 +24,7 @@ from diabolo_jax.models.layers import standardise
 from diabolo_jax.ops.boxes import decode
 from diabolo_jax.ops.dispatch import Maps
 from diabolo_jax.ops.nms import nms
-from diabolo_jax.ops.top_k import top_k
+from diabolo_jax.ops.top_cells import top_cells
 from diabolo_jax.settings import ModelSettings, PredictSettings
 from diabolo_jax.structures import Detections
 
@@ -93,11 +93,7 @@ def top_candidates(
     count: int,
 ) -> Detections:
     """The likeliest (anchor, class) pairs, best first, clipped to the photo's width and height."""
-    classes = class_logits.shape[1]
-    # The best `count` pairs lie on the best `count` anchors, so the rest need no sorting.
-    _, best_anchors = top_k(class_logits.max(1), min(count, len(anchors)))
-    pairs = class_logits[best_anchors].ravel()
-    logits, chosen = top_k(pairs, min(count, len(pairs)))
-    on_anchor = best_anchors[chosen // classes]
+    places = top_cells(class_logits, count=min(count, class_logits.size))
+    on_anchor, classes = jnp.divmod(places, class_logits.shape[1])
     boxes = jnp.clip(decode(box_offsets[on_anchor], anchors[on_anchor]), 0, jnp.tile(extent, 2))
-    return Detections(boxes, chosen % classes, jax.nn.sigmoid(logits))
+    return Detections(boxes, classes, jax.nn.sigmoid(class_logits[on_anchor, classes]))

@@ -1,5 +1,7 @@
 """EfficientNet, without its classifier."""
 
+from functools import reduce
+
 import jax
 import jax.numpy as jnp
 from flax import nnx
@@ -16,6 +18,7 @@ from diabolo_jax.models.efficientdet.layers import (
     StemConv,
 )
 from diabolo_jax.models.layers import linear
+from diabolo_jax.ops.channel_groups import ALL, channel_groups
 from diabolo_jax.ops.dispatch import Maps
 from diabolo_jax.ops.pointwise import gated_pointwise_conv
 from diabolo_jax.ops.remat import rematerialisable
@@ -25,9 +28,9 @@ class SqueezeExcite(nnx.Module):
     def __init__(self, channels: int, squeezed: int, rng: Generator) -> None:
         self.squeeze, self.excite = linear(channels, squeezed, rng), linear(squeezed, channels, rng)
 
-    def __call__(self, maps: Maps) -> Float[Array, "batch channels"]:
-        squeezed = jax.nn.silu(self.squeeze(maps.mean((1, 2), jnp.float32)))
-        return jax.nn.sigmoid(self.excite(squeezed))
+    def __call__(self, groups: list[Maps]) -> Float[Array, "batch channels"]:
+        means = jnp.concatenate([maps.mean((1, 2), jnp.float32) for maps in groups], 1)
+        return jax.nn.sigmoid(self.excite(jax.nn.silu(self.squeeze(means))))
 
 
 class MBConv(nnx.Module):
@@ -48,14 +51,28 @@ class MBConv(nnx.Module):
 
     @rematerialisable
     def __call__(self, maps: Maps, train: bool, survival: Float[Array, " batch"] | None) -> Maps:
-        wide = self.depthwise(self.expand(maps, train) if self.expand else maps, train)
         kernel = self.project.convolution.kernel.get_value()
-        branch = self.project.norm(gated_pointwise_conv(wide, self.gate(wide), kernel), train)
+        size = len(self.depthwise.convolution.kernel)
+        groups = [ALL] if train or not self.expand else channel_groups(maps, len(kernel), size)
+        wide = [self._widen(maps, group, train) for group in groups]
+        gates = self.gate(wide)
+        parts = [
+            gated_pointwise_conv(each, gates[:, group], kernel[group])
+            for each, group in zip(wide, groups, strict=True)
+        ]
+        branch = self.project.norm(reduce(jnp.add, parts), train)
         if branch.shape != maps.shape:
             return branch
         if survival is not None:
             branch *= survival[:, None, None, None].astype(branch.dtype)
         return maps + branch
+
+    def _widen(self, maps: Maps, group: slice, train: bool) -> Maps:
+        """The last axis of each of these layers' weights is the wide one."""
+        expand, depthwise = layers = self.expand, self.depthwise
+        if group != ALL:
+            expand, depthwise = jax.tree.map(lambda weights: weights[..., group], layers)
+        return depthwise(expand(maps, train) if expand else maps, train)
 
 
 class EfficientNet(nnx.Module):

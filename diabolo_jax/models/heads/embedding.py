@@ -47,9 +47,9 @@ VERB_PRIOR = 0.05
 
 
 class AnchorRegions(NamedTuple):
-    """Each box's best anchors. An anchor's features are in its own shape's slot, the rest 0."""
+    """Each box's best anchors: the features of its cell, and its shape, one-hot."""
 
-    features: Float[Array, "instances best shapes channels"]
+    features: Float[Array, "instances best channels"]
     shapes: Float[Array, "instances best shapes"]
     weights: Float[Array, "instances best"]
     anchors: Anchors
@@ -76,9 +76,7 @@ class AnchorFeatures(RegionFeatures):
         best = anchors.best(boxes, self.settings.anchors_per_instance)
         cells, shape = jnp.divmod(best.indices, ANCHORS_PER_CELL)
         shapes = jax.nn.one_hot(shape, ANCHORS_PER_CELL, dtype=encoded.dtype)
-        return AnchorRegions(
-            shapes[..., None] * encoded[cells, None], shapes, best.weights, anchors
-        )
+        return AnchorRegions(encoded[cells], shapes, best.weights, anchors)
 
 
 class BranchOutputs(NamedTuple):
@@ -140,7 +138,7 @@ class EmbeddingHead(InteractionHead):
         settings: Settings,
     ) -> dict[str, LossTerm]:
         regions, targets = features.at(labels.boxes), interaction_targets(labels, self.taxonomy)
-        active, passive, presence, embeddings = self.project(regions.features, regions.shapes)
+        active, passive, presence, embeddings = self.at_anchors(regions)
         verb_weights = weights
         if settings.loss.verb_anchors == "interacting":
             verb_weights *= (targets.active.any(1) | targets.passive.any(1))[:, None]
@@ -159,18 +157,22 @@ class EmbeddingHead(InteractionHead):
             "push": jax.vmap(push, (-1, 0, -1))(embeddings, together, does),
         }
 
+    def at_anchors(self, regions: AnchorRegions) -> BranchOutputs:
+        features, shapes = regions.features, regions.shapes
+        return self._project(shapes[..., None] * features[:, :, None], shapes)
+
     def at_instances(self, regions: AnchorRegions) -> BranchOutputs:
         """The mean over each instance's anchors. It is taken first, as the projection is linear."""
-        features = (regions.features * regions.weights[..., None, None]).sum(1)
-        shapes = (regions.shapes * regions.weights[..., None]).sum(1)
-        return self.project(features.astype(regions.features.dtype), shapes)
+        shares = regions.shapes * regions.weights[..., None]
+        features = jnp.matmul(shares.mT, regions.features, precision="highest")
+        return self._project(features.astype(regions.features.dtype), shares.sum(1))
 
-    def project(
+    def _project(
         self,
         features: Float[Array, "*places shapes channels"],
         shapes: Float[Array, "*places shapes"],
     ) -> BranchOutputs:
-        """One product serves all the anchors' shapes."""
+        """Features are in the slot of their anchor's shape, so one product serves all shapes."""
         flat = features.reshape(*shapes.shape[:-1], -1)
 
         def through(layer: OutputLayer) -> Array:
