@@ -187,7 +187,7 @@ def _hand_out(
                 on_fault(result)
                 continue
             yield result
-            # A frame is at hand while it is the newest. After that, a file is read again.
+            # Its pixels are at hand while it is the newest. After that, a file is read again.
             result.ongoing = None
             if result.image is not None and not is_address(result.image):
                 result.pixels = None

@@ -30,6 +30,9 @@ from diabolo_jax.structures import Detections, PaddedPredictions, Vocabulary
 if TYPE_CHECKING:
     from diabolo_jax.models.diabolo import Diabolo
 
+MAX_KEPT_PIXELS = 25_000_000
+"""A larger photo is decoded again if it is drawn, since a few batches of them wait at once."""
+
 
 class LetterboxedImage(NamedTuple):
     pixels: photos.Pixels
@@ -163,7 +166,8 @@ class Predictor:
         blank = Result(
             frame.image, *photo.size, frame=frame.number, time=frame.time, shot=frame.shot
         )
-        if frame.image is None or frame.number is not None:
+        is_file = frame.image is not None and frame.number is None
+        if not is_file or photo.width * photo.height <= MAX_KEPT_PIXELS:
             blank.pixels = photo
         thresholds = thresholds if given is None else thresholds.for_given_boxes()
         finish = partial(postprocess, blank, extent, taxonomy, thresholds, given)

@@ -17,6 +17,7 @@ from data_pipelines.datasets.drawn import TAXONOMY, draw_scene
 from data_pipelines.media import photos
 from data_pipelines.scene import NONE
 from diabolo_jax import Detector, Instance, Thresholds, UserError
+from diabolo_jax.inference import predictor
 from diabolo_jax.inference.predictor import Predictor
 from tests.data_pipelines.made_up import encode
 from tests.labels import plain_iou
@@ -221,8 +222,21 @@ def test_results_keep_no_pixels_that_can_be_read_again(tmp_path):
     pictures[0].save(tmp_path / "b.png")
     at_once = [result.draw() for result in detector().stream(tmp_path)]
     later = list(detector().stream(tmp_path))
-    assert len(pickle.dumps(later)) < 20_000
+    assert len(pickle.dumps(later)) < 20_000 and not any(each.pixels for each in later)
     assert [result.draw() for result in later] == at_once
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_streams_newest_photo_is_drawn_without_reading_it_again(tmp_path, monkeypatch, is_large):
+    PHOTO.save(path := tmp_path / "a.png")
+    monkeypatch.setattr(predictor, "MAX_KEPT_PIXELS", PHOTO.width * PHOTO.height - is_large)
+    stream = detector().stream(path)
+    result = next(stream)
+    assert (result.pixels is None) == is_large
+    assert len(pickle.dumps(result)) < PHOTO.width * PHOTO.height
+    drawn = result.draw().tobytes()
+    assert not list(stream) and result.pixels is None
+    assert result.draw().tobytes() == drawn
 
 
 def test_a_result_prints_converts_and_shows_itself():

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from data_pipelines.formats.instances import Instance, Interaction
-from data_pipelines.media.photos import Size
+from data_pipelines.media.photos import Pixels, Size
 from diabolo_jax.visualization.drawing import strokes, tags
 from diabolo_jax.visualization.drawing.room import Room
 from diabolo_jax.visualization.drawing.strokes import Colour, Points
@@ -98,13 +98,11 @@ def draw(
     placed = _place_tags(room, instances, boxes, links, arrows, colours, clear)
     earlier.offsets = room.offsets
 
-    bare = np.asarray(photo.convert("RGB"))
+    bare = np.asarray(photo if photo.mode == "RGB" else photo.convert("RGB"))
     canvas = bare.copy()
     for box in np.delete(boxes, [*colours], 0):
         strokes.box(canvas, box, BYSTANDER, unit / 2)
-    faded = cv2.addWeighted(canvas, FAINT, bare, 1 - FAINT, 0)
-    for x1, y1, x2, y2 in clear.round().astype(int):
-        canvas[y1:y2, x1:x2] = faded[y1:y2, x1:x2]
+    _fade(canvas, bare, clear)
     for index in sorted(colours):
         strokes.box(canvas, boxes[index], colours[index], unit)
     for link, path in arrows.items():
@@ -162,6 +160,15 @@ def _text_size(photo: Image.Image, tag_count: int) -> int:
 def _kept_clear(taking_part: np.ndarray, bystanders: int, unit: int) -> np.ndarray:
     areas = np.prod(taking_part[:, 2:] - taking_part[:, :2], 1) / unit**2
     return taking_part if bystanders > FEW_BYSTANDERS else taking_part[areas < SMALL_AREA]
+
+
+def _fade(canvas: Pixels, bare: Pixels, boxes: np.ndarray) -> None:
+    """What has been drawn within the boxes, and only once where they overlap."""
+    corners = boxes.round().astype(int)
+    areas = [np.s_[y1:y2, x1:x2] for x1, y1, x2, y2 in corners if x1 < x2 and y1 < y2]
+    faded = [cv2.addWeighted(canvas[area], FAINT, bare[area], 1 - FAINT, 0) for area in areas]
+    for area, pixels in zip(areas, faded, strict=True):
+        canvas[area] = pixels
 
 
 class _Placed(NamedTuple):
