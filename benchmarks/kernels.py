@@ -15,6 +15,7 @@ from benchmarks.versus import ours
 from benchmarks.versus.workloads import ROWS
 from benchmarks.waits import medians
 from data_pipelines.datasets.h2o.taxonomy import H2O
+from diabolo_jax.inference import predictor
 from diabolo_jax.models.diabolo import Diabolo
 from diabolo_jax.ops import (
     activations,
@@ -47,6 +48,8 @@ KERNELS = {
 }
 
 
+# The cache of programs goes by the source, and would give every row the tuned one.
+@mock.patch.object(predictor, "cached_program", lambda _key, _mesh, lower: lower().compile())
 def compiled() -> list[Callable[[], object]]:
     jax.clear_caches()
     settings = Settings(model=ModelSettings("d0"))
@@ -66,7 +69,8 @@ def main() -> None:
     for name in sys.argv[1:] or KERNELS:
         with mock.patch.object(KERNELS[name], "cpu", KERNELS[name].plain):
             plain = compiled()
-        step, photo, plain_step, plain_photo = medians(*tuned, *plain, turns=11)
+        step, plain_step = medians(tuned[0], plain[0], turns=11)
+        photo, plain_photo = medians(tuned[1], plain[1], turns=101)
         print(f"{name}: step {plain_step / step:.2f}, prediction {plain_photo / photo:.2f}")
 
 

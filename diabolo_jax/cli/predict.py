@@ -68,6 +68,7 @@ def run(flags: Namespace) -> None:
             every=flags.every,
             boxes=boxes,
             threshold=flags.threshold,
+            for_drawing=bool(drawing),
             on_fault=faults,
             on_event=on_event,
         )

@@ -123,6 +123,7 @@ class Detector:
         threshold: float | None = None,
         fps: float | None = None,
         live: bool = False,
+        for_drawing: bool = False,
         on_fault: OnFault | None = None,
         on_event: Callable[[Event], object] = lambda event: None,
     ) -> Generator[Result, None, None]:
@@ -133,6 +134,7 @@ class Detector:
         live, and of a camera or a stream, which is given by its address, it takes only the newest.
         `every` thins out a video's frames, and images that are not paths.
         `boxes`, `box_classes` and `box_photos` are as the flags of `diabolo predict`.
+        `for_drawing` keeps a photo's pixels until the next result, so that it is decoded once.
         What cannot be read raises UserError, or else goes to `on_fault` and is skipped.
         Each event goes to `on_event` as it ends, and those in progress when the stream does.
         """
@@ -152,7 +154,7 @@ class Detector:
         elif fps:
             frames = as_video(_each(inputs), every, fps)
         else:
-            frames = frames_in(sources, every, box_file)
+            frames = frames_in(sources, every, box_file, for_drawing)
         first_tracks = box_file.free_tracks() if box_file else {}
         results = with_tracks(run(frames, thresholds), self.taxonomy, on_event, first_tracks)
         return _hand_out(results, on_fault)

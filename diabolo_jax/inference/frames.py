@@ -39,6 +39,8 @@ class Frame(NamedTuple):
     time: float | None = None
     given: PhotoBoxes | None = None
     shot: int = 0
+    keep: bool = False
+    """Its result is to have the pixels, though they could be read again."""
 
 
 def frame_of(photo: Photo, given: PhotoBoxes | None = None) -> Frame:
@@ -58,7 +60,7 @@ def frame_of(photo: Photo, given: PhotoBoxes | None = None) -> Frame:
 
 
 def frames_in(
-    inputs: Iterable[Photo | UserError], every: int, boxes: BoxFile | None
+    inputs: Iterable[Photo | UserError], every: int, boxes: BoxFile | None, keep: bool = False
 ) -> Iterator[Frame | UserError]:
     """Videos become their frames. A fault takes the place of what could not be read."""
     in_memory = count()
@@ -71,7 +73,8 @@ def frames_in(
             video = isinstance(each, str) and is_video(each) and not is_address(each)
             for frame in _video_frames(str(each), every) if video else [frame_of(each)]:
                 key = str(frame.image), frame.number
-                yield frame._replace(given=boxes.entries.get(key, NO_BOXES)) if boxes else frame
+                given = boxes.entries.get(key, NO_BOXES) if boxes else None
+                yield frame._replace(given=given, keep=keep)
         except UserError as fault:
             yield fault
 

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from diabolo_jax.models.diabolo import Diabolo
 
 MAX_KEPT_PIXELS = 25_000_000
-"""A larger photo is decoded again if it is drawn, since a few batches of them wait at once."""
+"""In a batch, of which a few wait at once. Larger photos are decoded again to be drawn."""
 
 
 class LetterboxedImage(NamedTuple):
@@ -166,8 +166,8 @@ class Predictor:
         blank = Result(
             frame.image, *photo.size, frame=frame.number, time=frame.time, shot=frame.shot
         )
-        is_file = frame.image is not None and frame.number is None
-        if not is_file or photo.width * photo.height <= MAX_KEPT_PIXELS:
+        fits = self.batch_size * photo.width * photo.height <= MAX_KEPT_PIXELS
+        if frame.image is None or frame.number is not None or (frame.keep and fits):
             blank.pixels = photo
         thresholds = thresholds if given is None else thresholds.for_given_boxes()
         finish = partial(postprocess, blank, extent, taxonomy, thresholds, given)

@@ -33,7 +33,7 @@ class Result:
     time: float | None = None
     """Seconds since the first frame."""
     pixels: Image.Image | None = field(default=None, compare=False)
-    """A file's go when the next result comes, so that a long list takes little memory."""
+    """Kept only where there is no file, so that a long list of results takes little memory."""
     shot: int = 0
     """How many cuts came before the frame."""
     candidates: "Candidates | None" = field(default=None, compare=False)
@@ -96,8 +96,7 @@ class Result:
         return "\n".join(lines)
 
     def __getstate__(self) -> dict[str, Any]:
-        is_file = self.image is not None and self.frame is None
-        return vars(self) | {"ongoing": None, "pixels": None if is_file else self.pixels}
+        return vars(self) | {"ongoing": None}
 
     def _repr_jpeg_(self) -> bytes:
         """What a notebook shows."""

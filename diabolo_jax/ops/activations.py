@@ -4,13 +4,14 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from diabolo_jax.ops.dispatch import Kernel
 
 LINEAR, CONSTANT = 8.677839, 25.039106
 """A minimax fit of 2^f = (f^2 + a f + b) / (f^2 - a f + b), for |f| <= 1/2, to 5 parts in 10^7."""
-MANTISSA_BITS, EXPONENT_BIAS, MAX_EXPONENT = 23, 127, 120.0
+MANTISSA_BITS, EXPONENT_BIAS, MAX_EXPONENT = 23, 127, np.float32(120)
 
 
 @jax.custom_jvp

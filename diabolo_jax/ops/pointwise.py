@@ -84,7 +84,7 @@ def _add_bias(features: Array, kernel: Array, bias: Float[Array, " outputs"]) ->
 
 def _bias_as_a_row(features: Array, kernel: Array, bias: Float[Array, " outputs"]) -> Array:
     """One more input, always 1, saves a pass over outputs that are many times as wide."""
-    if len(bias) <= 4 * len(kernel) or features.dtype != bias.dtype:
+    if len(bias) <= 4 * len(kernel) or features.dtype != jnp.float32:
         return _add_bias(features, kernel, bias)
     with_ones = jnp.pad(features, [(0, 0)] * (features.ndim - 1) + [(0, 1)], constant_values=1)
     return pointwise_conv(with_ones, jnp.vstack([kernel, bias]))

@@ -26,7 +26,7 @@ def _by_rows(matrix: Matrix, count: int) -> Places:
 
 def _by_groups(matrix: Matrix, count: int) -> Places:
     """A CPU's `top_k` keeps a heap, which is slow for thousands. So it is used once, at the end."""
-    values = matrix.ravel()
+    values = matrix.ravel().astype(jnp.float32)
     places = _shortlist(values, count)
     return places[top_k(values[places], count)[1]]
 

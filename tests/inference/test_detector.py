@@ -227,13 +227,17 @@ def test_results_keep_no_pixels_that_can_be_read_again(tmp_path):
 
 
 @pytest.mark.parametrize("is_large", [False, True])
-def test_a_streams_newest_photo_is_drawn_without_reading_it_again(tmp_path, monkeypatch, is_large):
+def test_a_stream_for_drawing_keeps_its_newest_photo(tmp_path, monkeypatch, is_large):
     PHOTO.save(path := tmp_path / "a.png")
-    monkeypatch.setattr(predictor, "MAX_KEPT_PIXELS", PHOTO.width * PHOTO.height - is_large)
-    stream = detector().stream(path)
+    monkeypatch.setattr(
+        predictor,
+        "MAX_KEPT_PIXELS",
+        detector()._predictor.batch_size * PHOTO.width * PHOTO.height - is_large,
+    )
+    assert next(detector().stream(path)).pixels is None
+    stream = detector().stream(path, for_drawing=True)
     result = next(stream)
     assert (result.pixels is None) == is_large
-    assert len(pickle.dumps(result)) < PHOTO.width * PHOTO.height
     drawn = result.draw().tobytes()
     assert not list(stream) and result.pixels is None
     assert result.draw().tobytes() == drawn

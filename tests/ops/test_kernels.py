@@ -97,6 +97,11 @@ def test_sigmoid(assert_same):
     assert_same(sigmoid, (200,), call=lambda form, logits: form(4 * logits))
 
 
+def test_the_sigmoid_works_where_jax_defaults_to_64_bits():
+    with jax.enable_x64():
+        np.testing.assert_allclose(jax.jit(sigmoid.cpu)(np.float32([0, 50])), [0.5, 1])
+
+
 def test_the_sigmoid_is_as_exact_as_float32_allows_for_any_logit():
     logits, form = np.linspace(-80, 80, 400_001, dtype=np.float32), jax.jit(sigmoid.cpu)
     error = form(logits) * (1 + np.exp(-np.float64(logits))) - 1
