@@ -16,10 +16,7 @@ MANTISSA_BITS, EXPONENT_BIAS, MAX_EXPONENT = 23, 127, np.float32(120)
 
 @jax.custom_jvp
 def _rational(logits: Array) -> Array:
-    """1 / (1 + 2^(n + f)), in float32. The fit of 2^f shares the sigmoid's one division.
-
-    That is half the instructions of XLA's exponential.
-    """
+    """1 / (1 + 2^(n + f)), in float32. The fit of 2^f shares the sigmoid's one division."""
     power = lax.clamp(-MAX_EXPONENT, jnp.float32(logits) * -math.log2(math.e), MAX_EXPONENT)
     whole = lax.round(power, lax.RoundingMethod.TO_NEAREST_EVEN)
     fraction = power - whole
